@@ -1,0 +1,5 @@
+"""python -m DLRegistrationLib is the same as dlreg."""
+
+from .cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""What a scan shows, found by threshold and shape."""

@@ -1,0 +1,40 @@
+"""The lung mask. Arrays are [k, j, i] with k along the body."""
+
+import numpy as np
+from scipy import ndimage
+
+from ..geometry import Volume
+
+_IN_PLANE = np.zeros((3, 3, 3), bool)
+_IN_PLANE[1] = ndimage.generate_binary_structure(2, 1)
+_LUNG_DENSITY = 0.6
+_SMALLEST_LUNG_MM3 = 150_000
+
+
+def lung_mask(density: Volume) -> np.ndarray:
+    """The lungs with their vessels and the tumours that they enclose. All false where there are no lungs."""
+    light = density.voxels < _LUNG_DENSITY
+    # Tissue must lie ahead, behind and to one side. Unlike filling holes, this keeps a lung that the field cuts.
+    left, right = _shadows(~light, axis=2)
+    front, back = _shadows(~light, axis=1)
+    enclosed = light & front & back & (left | right)
+    labels, count = ndimage.label(enclosed)
+    sizes_mm3 = np.bincount(labels.ravel(), minlength=count + 1) * density.grid.voxel_mm3
+    # Air between the patient and the couch is enclosed too, but is emptier than any lung.
+    mean_density = np.bincount(labels.ravel(), density.voxels.ravel()) * density.grid.voxel_mm3 / sizes_mm3.clip(1e-6)
+    is_lung = (sizes_mm3 > _SMALLEST_LUNG_MM3) & (mean_density > 0.06)
+    is_lung[0] = False
+    return _filled(is_lung[labels])
+
+
+def _shadows(solid: np.ndarray, axis: int) -> tuple[np.ndarray, np.ndarray]:
+    """Whether there is solid before each voxel along an axis, and whether there is after it."""
+    return np.logical_or.accumulate(solid, axis), np.flip(np.logical_or.accumulate(np.flip(solid, axis), axis), axis)
+
+
+def _filled(mask: np.ndarray) -> np.ndarray:
+    """Fill each slice's holes."""
+    labels, count = ndimage.label(~mask, _IN_PLANE)
+    is_outside = np.zeros(count + 1, bool)
+    is_outside[labels[:, [0, -1]]] = is_outside[labels[:, :, [0, -1]]] = True
+    return mask | ~is_outside[labels]

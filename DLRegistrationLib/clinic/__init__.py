@@ -1,0 +1,1 @@
+"""What a clinician reads from a registration."""

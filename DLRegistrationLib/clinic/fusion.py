@@ -1,0 +1,60 @@
+"""The fusion picture: the fixed scan in magenta and the moving scan in green, so that aligned tissue is grey."""
+
+import numpy as np
+import SimpleITK as sitk
+from PIL import Image, ImageDraw, ImageFont
+
+from ..anatomy.tissue import air_and_water
+from ..geometry import Grid, Volume
+from ..io.volumes import image_of, resampled
+
+_SIDE_PIXELS = 420
+_MARGIN_PIXELS = 28
+_MAGENTA, _GREEN = "#ff5aff", "#5aff5a"
+# Each plane's rightward and downward direction in LPS, and the letters at its left, right, top and bottom.
+_PLANES = {
+    "axial": ((1, 0, 0), (0, 1, 0), "RLAP"),
+    "coronal": ((1, 0, 0), (0, 0, -1), "RLSI"),
+    "sagittal": ((0, 1, 0), (0, 0, -1), "APSI"),
+}
+
+
+def fusion_picture(
+    fixed: Volume, moving: Volume, fixed_to_moving: sitk.Transform, centre_mm: np.ndarray, densest: float, verdict: str
+) -> Image.Image:
+    """Three planes through a point of the fixed scan, as the headers place the scans and after registration."""
+    scans = [(image_of(volume), *air_and_water(volume.thinned(6).voxels)) for volume in (fixed, moving)]
+    width_mm = min(float(fixed.grid.extent_mm.max()), 1.25 * float(moving.grid.extent_mm.max()), 420)
+
+    def grey(scan: int, plane: Grid, transform: sitk.Transform) -> np.ndarray:
+        image, air, water = scans[scan]
+        values = sitk.GetArrayFromImage(resampled(image, plane, transform, air))[0]
+        return (255 * np.nan_to_num((values - air) / (water - air) / densest).clip(0, 1)).astype(np.uint8)
+
+    row_pixels = _SIDE_PIXELS + _MARGIN_PIXELS
+    picture = Image.new("RGB", (3 * _SIDE_PIXELS, 2 * row_pixels + _MARGIN_PIXELS), (30, 30, 30))
+    draw = ImageDraw.Draw(picture)
+    draw.font = ImageFont.load_default(15)
+    for column, (name, (right, down, letters)) in enumerate(_PLANES.items()):
+        normal = np.cross(right, down)
+        plane = Grid.centred(
+            (_SIDE_PIXELS, _SIDE_PIXELS, 1), width_mm / _SIDE_PIXELS, centre_mm, np.transpose([right, down, normal])
+        )
+        magenta = grey(0, plane, sitk.Transform())
+        for row, (when, transform) in enumerate({"Before": sitk.Transform(), "After": fixed_to_moving}.items()):
+            left, top = column * _SIDE_PIXELS, row * row_pixels + _MARGIN_PIXELS
+            picture.paste(Image.fromarray(np.dstack([magenta, grey(1, plane, transform), magenta])), (left, top))
+            draw.text((left + 8, top - _MARGIN_PIXELS / 2), f"{when}, {name}", anchor="lm")
+            for letter, (x, y) in zip(letters, ((0.03, 0.5), (0.97, 0.5), (0.5, 0.03), (0.5, 0.97)), strict=True):
+                draw.text((left + x * _SIDE_PIXELS, top + y * _SIDE_PIXELS), letter, "yellow", anchor="mm")
+    legend = {
+        "Fixed": _MAGENTA,
+        "Moving": _GREEN,
+        "Aligned tissue is grey": "lightgrey",
+        f"Verdict: {verdict}": "white",
+    }
+    x = 8.0
+    for text, colour in legend.items():
+        draw.text((x, picture.height - _MARGIN_PIXELS / 2), text, colour, anchor="lm")
+        x += draw.textlength(text) + 30
+    return picture

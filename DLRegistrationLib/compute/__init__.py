@@ -1,0 +1,1 @@
+"""Image arithmetic in torch: one code path for the CPU and CUDA."""

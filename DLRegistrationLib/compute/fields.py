@@ -1,0 +1,90 @@
+"""Displacement fields: [3, k, j, i] LPS millimetres on knots, interpolated linearly."""
+
+import itertools
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ..geometry import Field, Grid, Rigid
+from .filters import blur, slopes
+from .image import Image, mixed
+from .sampling import lattice, sample, unit_points
+
+
+def field_value(field: Image) -> Field:
+    return Field(field.values.movedim(0, -1).contiguous().cpu().numpy(), field.grid)
+
+
+def then_rigid(field: Image, rigid: Rigid) -> Image:
+    """The one field that does `field` and then `rigid`. Linear interpolation holds the rigid part exactly."""
+    rigid_part = lattice(field.grid, rigid.matrix - np.eye(4), field.values)
+    return Image(mixed(rigid.rotation, field.values) + rigid_part, field.grid)
+
+
+def _in_voxels(field: Image) -> Tensor:
+    return mixed(np.linalg.inv(field.grid.direction * field.grid.spacing_mm), field.values)
+
+
+def least_jacobian(field: Image) -> Tensor:
+    """For each cell between eight knots, the least Jacobian determinant at its corners. Zero or less is a fold."""
+    voxels = _in_voxels(field)
+    edges = [voxels.diff(dim=3 - axis) for axis in range(3)]
+    for axis, edge in enumerate(edges):
+        edge[axis] += 1
+    cells = [n - 1 for n in field.grid.shape]
+    least = voxels.new_full(cells, torch.inf)
+    for corner in itertools.product((0, 1), repeat=3):
+        k, j, i = (slice(start, start + n) for start, n in zip(corner, cells, strict=True))
+        a, b, c = edges[0][:, k, j], edges[1][:, k, :, i], edges[2][:, :, j, i]
+        determinant = sum(a[n] * (b[n - 2] * c[n - 1] - b[n - 1] * c[n - 2]) for n in range(3))
+        least = least.clamp_max_(determinant)
+    return least
+
+
+def unfolded(field: Image, floor: float = 0.1, rounds: int = 200) -> Image:
+    """Smooth the field around each cell whose Jacobian is below `floor`, and nowhere else, until none is left."""
+    field = Image(field.values.clone(), field.grid)
+    part = field
+    for _ in range(rounds):
+        squeezed = least_jacobian(part) < floor
+        places = squeezed.nonzero().flip(1).cpu().numpy()
+        if not len(places):
+            break
+        knots = functional.pad(squeezed.float(), (1,) * 6)
+        for dim in range(3):
+            knots = knots.unfold(dim, 2, 1).amax(-1)
+        part.values.lerp_(blur(part.values, 0.7), knots)
+        # Only cells that touch a changed knot can have changed.
+        part = field.around(part.grid.index_to_lps(places), 3 * field.grid.spacing_mm.max())
+    return field
+
+
+def inverse_field(forward: Field, cover: Grid, steps: int = 30) -> Field:
+    """The inverse of a field that does not fold, over a grid's box in the space that the field maps to.
+
+    Newton's method, with steps that shrink wherever they overshoot: plain iteration diverges where tissue slides.
+    """
+    grid = cover.with_spacing(0.75 * forward.grid.spacing_mm.min()).widened(1)
+    field = Image(torch.tensor(forward.vectors_mm).movedim(-1, 0).contiguous(), forward.grid)
+    per_mm = np.linalg.inv(field.grid.direction * field.grid.spacing_mm).T
+    gradient = torch.stack([mixed(per_mm, slopes(component)) for component in field.values])
+
+    def miss(vectors: Tensor) -> Tensor:
+        return vectors + sample(field.values, unit_points(field.grid, grid, vectors), "border")
+
+    vectors = field.values.new_zeros(3, *grid.shape)
+    missed, stride = miss(vectors), torch.ones_like(vectors[0])
+    for _ in range(steps):
+        rows = sample(gradient, unit_points(field.grid, grid, vectors), "border")
+        for axis in range(3):
+            rows[axis, axis] += 1
+        columns = [torch.linalg.cross(rows[n - 2], rows[n - 1], dim=0) for n in range(3)]
+        determinant = (rows[0] * columns[0]).sum(0).clamp_min(0.05)
+        tried = vectors - stride / determinant * sum(column * m for column, m in zip(columns, missed, strict=True))
+        tried_miss = miss(tried)
+        better = tried_miss.square().sum(0) <= missed.square().sum(0)
+        vectors, missed = torch.where(better, tried, vectors), torch.where(better, tried_miss, missed)
+        stride = torch.where(better, (2 * stride).clamp_max(1), stride / 3)
+    return field_value(Image(vectors, grid))

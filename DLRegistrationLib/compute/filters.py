@@ -1,0 +1,107 @@
+"""Blurring and changes of resolution between grids that share their axes.
+
+Each is one dense matrix product an axis, which on a CPU beats convolution and pooling.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from ..geometry import Grid, Volume
+from .image import Image
+
+_SLAB_VOXELS = 2**20  # small enough to stay in the processor's cache
+
+
+@lru_cache(maxsize=256)
+def _weights(sources: int, targets: int, first: float, step: float, sigma: float, device: torch.device) -> Tensor:
+    """[targets, sources] weights of linear interpolation blurred by a Gaussian; lengths in source voxels.
+
+    A sampled Gaussian alone would pull each target towards the nearest thick slice.
+    """
+    # A cached tensor must serve training too, even if it was made during a registration.
+    with torch.inference_mode(False):
+        positions = (first + step * torch.arange(targets, dtype=torch.float64, device="cpu")).clamp(0, sources - 1)
+        offsets = positions[:, None] - torch.arange(-1, sources + 1, device="cpu")
+        t = offsets / max(sigma, 1e-6)
+        ramp = offsets * torch.special.ndtr(t) + sigma * torch.exp(-0.5 * t.square().clamp_max(100)) / math.tau**0.5
+        weights = ramp.diff(n=2, dim=1)
+        weights *= weights > 1e-5  # denormal numbers would slow the product tenfold
+        return (weights / weights.sum(1, keepdim=True)).to(device, torch.float32)
+
+
+def _matrices(source: Grid, target: Grid, sigma_mm: ArrayLike, device: torch.device) -> list[Tensor]:
+    if np.abs(source.direction - target.direction).max() > 1e-6:
+        raise ValueError("the grids do not share their axes")
+    first, step = source.lps_to_index(target.origin_mm), target.spacing_mm / source.spacing_mm
+    # Linear interpolation brings a variance of 1/6 voxel² by itself.
+    sigma = np.sqrt(((np.asarray(sigma_mm) / source.spacing_mm) ** 2 - 1 / 6).clip(0))
+    lengths = np.column_stack([first, step, sigma]).round(6).tolist()
+    return [_weights(int(source.size[a]), int(target.size[a]), *lengths[a], device) for a in range(3)]
+
+
+def _in_plane(matrices: Sequence[Tensor], values: Tensor) -> Tensor:
+    return matrices[1] @ (values @ matrices[0].T)
+
+
+def _across_slices(matrices: Sequence[Tensor], values: Tensor) -> Tensor:
+    return (matrices[2] @ values.flatten(-2)).unflatten(-1, values.shape[-2:])
+
+
+def regrid(image: Image, grid: Grid, sigma_mm: ArrayLike = 0) -> Image:
+    """Interpolate linearly onto a grid with the same axes, blurring by `sigma_mm`. Edge values continue outwards."""
+    matrices = _matrices(image.grid, grid, sigma_mm, image.values.device)
+    return Image(_across_slices(matrices, _in_plane(matrices, image.values)), grid)
+
+
+def regrid_volume(
+    volume: Volume, window: tuple[float, float], grid: Grid, sigma_mm: ArrayLike, device: torch.device
+) -> Image:
+    """`regrid` for a whole scan, clamped to a window, without ever holding all its voxels as floats."""
+    volume = volume.around(grid.corners_mm(), 3 * float(np.max(sigma_mm)))
+    matrices = _matrices(volume.grid, grid, sigma_mm, device)
+    count = max(1, _SLAB_VOXELS // volume.voxels[0].size)
+    planes = torch.empty(len(volume.voxels), *grid.shape[1:], device=device)
+    for start in range(0, len(planes), count):
+        slab = torch.from_numpy(volume.voxels[start : start + count].astype(np.float32, order="C")).to(device)
+        if volume.voxels.dtype.kind == "f":
+            slab.nan_to_num_(window[0])
+        planes[start : start + count] = _in_plane(matrices, slab.clamp_(*window))
+    return Image(_across_slices(matrices, planes), grid)
+
+
+def blur(values: Tensor, sigma_voxels: ArrayLike) -> Tensor:
+    """Blur the last three axes. The widths are ordered i, j, k."""
+    sigmas = np.sqrt((np.broadcast_to(sigma_voxels, 3) ** 2 - 1 / 6).clip(0)).round(4).tolist()
+    matrices = [_weights(n, n, 0, 1, s, values.device) for n, s in zip(values.shape[:-4:-1], sigmas, strict=True)]
+    return _across_slices(matrices, _in_plane(matrices, values))
+
+
+def local_contrast(values: Tensor, sigma_voxels: ArrayLike, flat: float, seen: Tensor | None = None) -> Tensor:
+    """Remove the local mean and contrast, and with them shading, wrong HU and the lung's change of density.
+
+    Detail much fainter than `flat` stays faint. Voxels that are not `seen` become zero and leave no edge.
+    """
+    if seen is None:
+        detail = values - blur(values, sigma_voxels)
+        return detail * blur(detail * detail, sigma_voxels).add_(flat**2).rsqrt_()
+    share = blur(seen, sigma_voxels).clamp_min_(1e-3)
+    detail = (values - blur(values * seen, sigma_voxels).div_(share)).mul_(seen)
+    return detail * blur(detail * detail, sigma_voxels).div_(share).add_(flat**2).rsqrt_()
+
+
+def slopes(values: Tensor) -> Tensor:
+    """Central differences per voxel along i, j and k, as [3, ...]; zero on the outermost voxels."""
+    result = values.new_zeros(3, *values.shape)
+    for axis in range(3):
+        dim, inner = -1 - axis, values.shape[-1 - axis] - 2
+        if inner > 0:
+            torch.sub(
+                values.narrow(dim, 2, inner), values.narrow(dim, 0, inner), out=result[axis].narrow(dim, 1, inner)
+            )
+    return result.mul_(0.5)

@@ -1,0 +1,7 @@
+"""Grids, volumes and transforms as plain values. Points are LPS millimetres in float64."""
+
+from .grid import Grid
+from .transforms import Field, Rigid
+from .volume import Volume
+
+__all__ = ["Field", "Grid", "Rigid", "Volume"]

@@ -1,0 +1,44 @@
+"""From a model file to a network."""
+
+from functools import lru_cache
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+
+from ..catalogue import ModelCard, read_card
+from ..errors import InputError
+from .acswinnet import ACSwinNet
+from .generator import Generator
+
+Network = ACSwinNet | Generator
+
+
+def build_network(card: ModelCard) -> Network:
+    """An untrained network of the card's architecture."""
+    network = ACSwinNet(**card.architecture) if card.kind == "rigid" else Generator(**card.architecture)
+    return network.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+
+
+def read_network(path: Path) -> Network:
+    card = read_card(path)
+    try:
+        # The weights that a new network draws are thrown away, so the caller's random numbers must not move.
+        with torch.random.fork_rng(devices=[]), torch.device("cpu"):
+            network = build_network(card)
+            network.load_state_dict(load_file(path))
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"The weights in {path} do not fit the architecture that it names.") from error
+    if not all(weights.isfinite().all() for weights in network.parameters()):
+        raise InputError(f"The weights in {path} are not all finite numbers.")
+    return network
+
+
+def shared_network(path: Path, device: torch.device) -> Network:
+    """The network for inference, kept for later calls until its file changes."""
+    return _kept(path.resolve(), path.stat().st_mtime_ns, device)
+
+
+@lru_cache(maxsize=4)
+def _kept(path: Path, changed_ns: int, device: torch.device) -> Network:
+    return read_network(path).to(device).eval().requires_grad_(False)

@@ -1,0 +1,12 @@
+"""The choices that the command line and the Python functions share."""
+
+from collections.abc import Callable
+
+FOCUSES = ("head-first", "head", "whole")
+DEVICES = ("auto", "cpu", "cuda")
+
+Progress = Callable[[float, str], None]  # the share done, from 0 to 1, and what begins now
+
+
+def no_progress(done: float, text: str) -> None:
+    """For callers who do not want to know."""

@@ -1,0 +1,72 @@
+"""From a scan's stored values to densities at a working resolution. Training uses the same functions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from ..anatomy.tissue import air_and_water
+from ..compute.filters import regrid, regrid_volume
+from ..compute.image import Image
+from ..geometry import Grid, Rigid, Volume
+
+DENSEST = 2.5  # metal and teeth are cut off here
+SOLID = 0.5  # denser is tissue; lighter is air or lung
+BASE_MM = 2.0
+BLUR_VOXELS = 0.5
+DESCRIPTION = "density (air 0, water 1) up to 2.5, blurred by half a working voxel"
+
+
+@dataclass(frozen=True)
+class Scan:
+    """A scan ready for registration."""
+
+    volume: Volume  # canonical, in stored values, cropped to the body
+    air: float  # stored values
+    water: float
+    base: Image  # density at about BASE_MM
+
+    def density(self, grid: Grid, sigma_mm: np.ndarray | float, densest: float = DENSEST) -> Image:
+        """Density from the original voxels, for detail finer than `base` holds."""
+        return _density(self.volume, self.air, self.water, densest, grid, sigma_mm, self.base.values.device)
+
+    def carried(self, rigid: Rigid) -> "Scan":
+        """The same voxels, placed where a transform sends them."""
+        volume = Volume(self.volume.voxels, rigid.carry(self.volume.grid))
+        return Scan(volume, self.air, self.water, Image(self.base.values, rigid.carry(self.base.grid)))
+
+
+def prepare(volume: Volume, device: torch.device) -> Scan:
+    volume = volume.canonical()
+    sparse = volume.thinned(6)
+    sparse = Volume(np.ascontiguousarray(sparse.voxels), sparse.grid)
+    air, water = air_and_water(sparse.voxels)
+    solid = sparse.voxels > air + SOLID * (water - air)
+    if solid.any():
+        volume = volume.around(Volume(solid, sparse.grid).bounds_mm(), margin_mm=16)
+    grid = level_grid(volume.grid, BASE_MM)
+    return Scan(volume, air, water, _density(volume, air, water, DENSEST, grid, BLUR_VOXELS * BASE_MM, device))
+
+
+def level_grid(grid: Grid, voxel_mm: float) -> Grid:
+    """A grid of about `voxel_mm` over `grid`, never finer than it."""
+    return grid.with_spacing(np.maximum(grid.spacing_mm, voxel_mm))
+
+
+def shrink(image: Image, voxel_mm: float, grid: Grid | None = None) -> Image:
+    """An image as a level of `voxel_mm` sees it, on `grid` or on its own."""
+    return regrid(image, grid or level_grid(image.grid, voxel_mm), BLUR_VOXELS * voxel_mm)
+
+
+def _density(
+    volume: Volume,
+    air: float,
+    water: float,
+    densest: float,
+    grid: Grid,
+    sigma_mm: np.ndarray | float,
+    device: torch.device,
+) -> Image:
+    image = regrid_volume(volume, (air, air + densest * (water - air)), grid, sigma_mm, device)
+    image.values.sub_(air).div_(water - air)
+    return image

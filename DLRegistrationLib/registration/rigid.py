@@ -1,0 +1,133 @@
+"""Rigid registration of a CBCT to its planning CT."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from ..geometry import Rigid, Volume
+from ..networks.acswinnet import ACSwinNet
+from ..options import FOCUSES, Progress, no_progress
+from . import regions
+from .field_of_view import field_of_view
+from .overlap import Overlap, Region, Sight
+from .preprocessing import prepare
+from .rigid_network import NetworkViews, SkullBase
+from .search import SEARCH_MM, best_start, correlation_starts
+from .verdict import NO_HEAD, Outcome, RigidEvidence, rigid_doubts
+
+_HEAD_SHARE = 0.85
+_MOST_HEAD_GIVEN_UP_MM = 1.5
+_LEAST_PART_ML = 100.0
+_MIDDLE_MM = 4.0
+_CBCT_RIM_MM = 10.0  # a body cut by the field leaves a bright rim
+_MOST_STEPS, _MOST_POINTS = 60, 20_000
+
+
+@dataclass
+class _Part:
+    """A region that is fitted by itself: one robust fit over a bent neck would lock onto either end."""
+
+    name: str
+    region: Region | None  # None is everywhere
+    tissue_mm: np.ndarray
+    fixed_to_moving: Rigid
+
+
+@torch.inference_mode()
+def register(
+    fixed_volume: Volume,
+    moving_volume: Volume,
+    network: ACSwinNet,
+    focus: str = FOCUSES[0],
+    roi: Volume | None = None,
+    refine: bool = True,
+    progress: Progress = no_progress,
+) -> Outcome:
+    progress(0.05, "Preparing the scans")
+    device = next(network.parameters()).device
+    fixed, moving = (prepare(volume, device).base for volume in (fixed_volume, moving_volume))
+    # A planning CT sees the whole cross-section, so its outline is skin and is kept.
+    fine = Sight(fixed, field_of_view(fixed, -10)), Sight(moving, field_of_view(moving, _CBCT_RIM_MM, True))
+    middle = fine[0].at(_MIDDLE_MM), fine[1].at(_MIDDLE_MM)
+    coarse = middle[0].at(SEARCH_MM), middle[1].at(SEARCH_MM)
+
+    progress(0.3, "Running the network")
+    views = NetworkViews(network, fixed, moving)
+    roi_region, roi_centre_mm = regions.masked(roi, fixed.values) if roi else (None, None)
+    start, *other_starts = correlation_starts(*coarse)
+    start = views.improve(views.middle(start), None, start, passes=2)
+    if refine:
+        start = best_start(fine, coarse, [start, *other_starts])
+    view, base = views.survey(start, roi_centre_mm)
+    overlap = Overlap(*middle, start)
+    if roi_region:
+        parts = [_Part("region of interest", roi_region, overlap.tissue_mm(roi_region), start)]
+    else:
+        parts = _head_and_neck(overlap, base, focus) or [_Part("overlap", None, overlap.tissue_mm(None), start)]
+    main = parts[0]
+    # The network knows heads and necks. Elsewhere it would spoil a start that has already been fitted.
+    if not refine or main.name == "head":
+        for part in parts:
+            part.fixed_to_moving = views.improve(view, part.region, start, passes=1 if refine else 4)
+
+    if refine:
+        progress(0.6, "Refining")
+        _refine(parts, overlap)
+        _refine(parts, Overlap(*fine, main.fixed_to_moving), skull_alone=True)
+
+    progress(0.9, "Checking the match")
+    evidence = _evidence(main, Overlap(*middle, main.fixed_to_moving))
+    doubts = [NO_HEAD] if main.region is None and focus != "whole" else []
+    doubts += rigid_doubts(main.name, evidence)
+    return Outcome(_blend(parts, focus), doubts, vars(evidence), view.centre_mm)
+
+
+def _head_and_neck(overlap: Overlap, base: SkullBase | None, focus: str) -> list[_Part]:
+    """The parts to fit, the head first; none if the overlap holds no head."""
+    if base is None:
+        return []
+    parts = []
+    for name in {"head": ["head"], "head-first": ["head", "neck"], "whole": list(regions.SLABS_MM)}[focus]:
+        region = regions.slab(base, regions.SLABS_MM[name], overlap.density.values)
+        tissue_mm = overlap.tissue_mm(region)
+        if len(tissue_mm) * overlap.grid.voxel_mm3 / 1000 >= _LEAST_PART_ML:
+            parts.append(_Part(name, region, tissue_mm, overlap.start))
+        elif name == "head":
+            break
+    return parts
+
+
+def _refine(parts: list[_Part], overlap: Overlap, skull_alone: bool = False) -> None:
+    for part in parts:
+        region = regions.near_bone(part.region, overlap.density) if skull_alone and part.name == "head" else part.region
+        part.fixed_to_moving = overlap.fit(region, part.fixed_to_moving, _MOST_STEPS, _MOST_POINTS).fixed_to_moving
+
+
+def _evidence(part: _Part, overlap: Overlap) -> RigidEvidence:
+    tissue, bone = (
+        overlap.fit(region, part.fixed_to_moving, 0, _MOST_POINTS).agreement
+        for region in (part.region, regions.near_bone(part.region, overlap.density))
+    )
+    return RigidEvidence(tissue, bone, len(overlap.tissue_mm(part.region)) * overlap.grid.voxel_mm3 / 1000)
+
+
+def _blend(parts: list[_Part], focus: str) -> Rigid:
+    """The one rigid transform nearest to each part's own."""
+    main = parts[0]
+    if len(parts) == 1:
+        return main.fixed_to_moving
+    sources = np.vstack([part.tissue_mm for part in parts])
+    targets = np.vstack([part.fixed_to_moving(part.tissue_mm) for part in parts])
+    weights = np.ones(len(sources))
+    if focus == "head-first":
+        counts = [len(part.tissue_mm) for part in parts]
+        weights = np.repeat(np.divide([_HEAD_SHARE, 1 - _HEAD_SHARE], counts), counts)
+    blended = Rigid.fitted(sources, targets, weights)
+    ideal, actual = main.fixed_to_moving(main.tissue_mm), blended(main.tissue_mm)
+    given_up_mm = np.linalg.norm(actual - ideal, axis=1).mean()
+    if focus == "whole" or given_up_mm <= _MOST_HEAD_GIVEN_UP_MM:
+        return blended
+    # However far the neck has bent, the head comes first.
+    targets = ideal + (actual - ideal) * _MOST_HEAD_GIVEN_UP_MM / given_up_mm
+    return Rigid.fitted(main.tissue_mm, targets, np.ones(len(targets)))

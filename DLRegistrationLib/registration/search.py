@@ -1,0 +1,75 @@
+"""Where to start. The headers need not align the scans."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..geometry import Grid, Rigid
+from ..geometry.transforms import nearest_rotation
+from .overlap import Fit, Overlap, Sight, contrast_of
+
+SEARCH_MM = 8.0
+_PEAKS = 3
+_LEAST_DETAIL = 100.0
+_PEAK_RADIUS_VOXELS = 2
+_RETRY_TURN_DEG = 20.0
+_RETRY_MM = 5.0
+_CONVINCING_AGREEMENT = 0.4
+
+
+def correlation_starts(fixed: Sight, moving: Sight, rotation: np.ndarray | None = None) -> list[Rigid]:
+    """The fixed-to-moving transforms with this rotation that match best, best first, from all shifts at once."""
+    turn = Rigid() if rotation is None else Rigid(rotation)
+    grid = fixed.density.grid
+    span = grid.lps_to_index(turn.inverse()(moving.density.grid.corners_mm()))
+    turned = Grid.centred(
+        np.ceil(np.ptp(span, axis=0) - 1e-3), grid.spacing_mm, grid.index_to_lps(span.mean(0)), grid.direction
+    )
+    ours = contrast_of(fixed.density.values, fixed.seen.values > 0.6, grid)
+    density, seen = moving.on(turned, turn)
+    shape = [-(-(a + b) // 8) * 8 for a, b in zip(grid.shape, turned.shape, strict=True)]
+
+    def correlated(a: Tensor, b: Tensor) -> Tensor:
+        return torch.fft.irfftn(torch.fft.rfftn(a, shape) * torch.fft.rfftn(b, shape).conj(), shape)
+
+    # Dividing by the detail under the moving scan keeps it from being drawn to wherever the fixed scan has most.
+    detail = correlated(ours * ours, seen.float()).clamp_min(0) + _LEAST_DETAIL
+    scores = (correlated(ours, contrast_of(density, seen, turned)) * detail.rsqrt()).roll(turned.shape, (0, 1, 2))
+    starts = []
+    for _ in range(_PEAKS):
+        peak = np.array(np.unravel_index(int(scores.argmax()), shape))
+        shift_mm = turned.origin_mm - grid.index_to_lps(peak[::-1] - turned.size)
+        starts.append(turn.after(Rigid(translation_mm=shift_mm)))
+        scores[tuple(slice(max(0, n - _PEAK_RADIUS_VOXELS), n + _PEAK_RADIUS_VOXELS + 1) for n in peak)] = -torch.inf
+    return starts
+
+
+def best_start(fine: tuple[Sight, Sight], coarse: tuple[Sight, Sight], starts: list[Rigid]) -> Rigid:
+    """Fit coarsely from each start and from the headers, and keep the best. If none convinces, search harder.
+
+    Each pair is fixed, then moving; `coarse` is at SEARCH_MM.
+    """
+    best = _best_fit(*coarse, [*starts, Rigid()])
+    if best.agreement < _CONVINCING_AGREEMENT:
+        # Shading can hide a poor CBCT's anatomy at the coarse scale, and a large turn can hide any.
+        finer = fine[0].at(_RETRY_MM), fine[1].at(_RETRY_MM)
+        turned = [correlation_starts(*coarse, rotation)[0] for rotation in _other_rotations(*coarse)]
+        best = _best_fit(*finer, [best.fixed_to_moving, *correlation_starts(*finer), *turned])
+    return best.fixed_to_moving
+
+
+def _best_fit(fixed: Sight, moving: Sight, starts: list[Rigid]) -> Fit:
+    def fitted(start: Rigid) -> Fit:
+        return Overlap(fixed, moving, start).fit(None, start, steps=12, most_points=10_000)
+
+    # The overlap changes as a fit moves, so the two best are fitted again on their new one.
+    leaders = sorted(map(fitted, starts), key=lambda fit: fit.support)[-2:]
+    return max((fitted(fit.fixed_to_moving) for fit in leaders), key=lambda fit: fit.support)
+
+
+def _other_rotations(fixed: Sight, moving: Sight) -> Iterator[np.ndarray]:
+    yield nearest_rotation(moving.density.grid.direction @ fixed.density.grid.direction.T)
+    for turn_deg in _RETRY_TURN_DEG * np.vstack([np.eye(3), -np.eye(3)]):
+        yield Rigid.about(np.zeros(3), turn_deg).rotation

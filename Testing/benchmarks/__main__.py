@@ -1,0 +1,110 @@
+"""Run the product and its peers on a folder of cases, one at a time, each in a process of its own."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+from collections import defaultdict
+from pathlib import Path
+from statistics import mean
+
+from .product import VARIANTS, kind_of
+
+ROOT = Path(__file__).resolve().parents[2]
+PEERS = {
+    "rigid": ("elastix_rigid", "elastix_head", "greedy_rigid", "ants_rigid"),
+    "lung": ("elastix_lung", "greedy_lung", "elastix_default", "ants_syn"),
+}
+USUAL_PEERS = "elastix_rigid,elastix_head,greedy_rigid,elastix_lung"
+PEER_PACKAGES = ["scipy", "SimpleITK", "itk-elastix", "antspyx", "picsl-greedy"]
+
+
+def peers_environment():
+    """The peers need an environment of their own, because antspyx pins old packages."""
+    folder = ROOT / "build" / "peers"
+    python = folder / "bin" / "python"
+    if not (folder / "ready").exists():
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *PEER_PACKAGES], check=True)
+        (folder / "ready").touch()
+    return python
+
+
+def run(command):
+    """The figures on a command's last line, and the peak memory of its whole process."""
+    with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=ROOT, text=True) as process:
+        lines = process.stdout.read().splitlines()
+        _, status, usage = os.wait4(process.pid, 0)
+    figures = json.loads(lines[-1]) if status == 0 else {"failed": "crashed"}
+    return figures | {"peak_gb": usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9}
+
+
+def summary(results):
+    """A Markdown table from {tool: {case: figures}}. A ratio is the peer's time over the tool's, on the same cases."""
+    done = {tool: {c: f for c, f in cases.items() if "failed" not in f} for tool, cases in results.items()}
+    keys = list(dict.fromkeys(key for cases in done.values() for figures in cases.values() for key in figures))
+    errors = [key for key in keys if key.endswith("_mean")]
+    folds = [key for key in keys if key == "folded_percent"]
+    peers = [tool for tool in done if not tool.startswith("dlreg")]
+    header = ["Tool", "Cases", *(f"{key.removesuffix('_mean')} mm (worst)" for key in errors)]
+    header += ["Folded %"] * len(folds) + ["Seconds", "Peak GB", *(f"Speed vs {peer}" for peer in peers)]
+    rows = [header, ["---"] * len(header)]
+    for tool, cases in done.items():
+        row = [tool, f"{len(cases)} of {len(results[tool])}"]
+        if cases:
+            column = {key: [figures[key] for figures in cases.values() if key in figures] for key in keys}
+            row += [f"{mean(column[key]):.2f} ({max(column[key]):.2f})" for key in errors]
+            row += [f"{max(column[key]):.3f}" for key in folds]
+            row += [f"{mean(column['seconds']):.2f}", f"{max(column['peak_gb']):.2f}"]
+            row += [speed_ratio(cases, done[peer]) for peer in peers]
+        rows.append(row)
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def speed_ratio(ours, theirs):
+    both = ours.keys() & theirs.keys()
+    if not both:
+        return ""
+    return f"{sum(theirs[case]['seconds'] for case in both) / sum(ours[case]['seconds'] for case in both):.1f}x"
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m Testing.benchmarks", description=__doc__)
+    parser.add_argument(
+        "cases", type=Path, help="holds rigid-* and lung-* folders of fixed.nii, moving.nii, points.csv"
+    )
+    parser.add_argument("--peers", default=USUAL_PEERS, help=f"any of {', '.join(sum(PEERS.values(), ()))}; or ''")
+    parser.add_argument("--peers-python", type=Path, help="a Python that has the peers; by default one is set up")
+    parser.add_argument("--yardstick", type=Path, default=ROOT.parent / "shared" / "yardstick")
+    options = parser.parse_args()
+    peers, yardstick = [name for name in options.peers.split(",") if name], options.yardstick.resolve()
+    cases = [
+        path.parent for path in sorted(options.cases.resolve().glob("*/points.csv")) if kind_of(path.parent) in PEERS
+    ]
+    if unknown := set(peers).difference(*PEERS.values()):
+        parser.error(f"unknown peers: {', '.join(sorted(unknown))}")
+    if not cases or not (yardstick / "score.py").exists():
+        parser.error(f"needs cases in {options.cases} and the yardstick's scripts in {yardstick}")
+    python = (options.peers_python or peers_environment()).absolute() if peers else None
+
+    groups = defaultdict(lambda: defaultdict(dict))
+    for case in cases:
+        kind = kind_of(case)
+        commands = {
+            name: [sys.executable, "-m", "Testing.benchmarks.product", name, case, yardstick] for name in VARIANTS[kind]
+        }
+        commands |= {name: [python, yardstick / "peers.py", name, case] for name in peers if name in PEERS[kind]}
+        for tool, command in commands.items():
+            # Errors on real pairs are several times those on simulated ones, so the two are never averaged.
+            figures = groups[f"{kind}, real" if "-real" in case.name else kind][tool][case.name] = run(command)
+            shown = {
+                k: round(v, 3) if isinstance(v, float) else v for k, v in figures.items() if k not in ("peer", "case")
+            }
+            print(case.name, tool, *(f"{key}={value}" for key, value in shown.items()), flush=True)
+    for group, results in groups.items():
+        print(f"\n{group}\n\n{summary(results)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Making the shipped models. See docs/training.md."""
