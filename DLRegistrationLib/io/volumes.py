@@ -84,9 +84,17 @@ def _unsheared(image: sitk.Image, outside: float) -> sitk.Image:
     return resampled(image, frame.box(span.min(0), span.max(0) + 1), sitk.Transform(), outside)
 
 
+class _SharedVoxels:
+    """Lends numpy an image's voxels without a copy. SimpleITK copies them first if the caller later changes them."""
+
+    def __init__(self, image: sitk.Image) -> None:
+        self.__array_interface__ = sitk.GetArrayViewFromImage(image).__array_interface__
+        self._owner = sitk.Image(image)
+
+
 def volume_of(image: sitk.Image) -> LoadedVolume:
     grid = Grid(image.GetSize(), image.GetSpacing(), image.GetOrigin(), image.GetDirection())
-    return LoadedVolume(sitk.GetArrayFromImage(image), grid)
+    return LoadedVolume(np.asarray(_SharedVoxels(image)), grid)
 
 
 def image_of(volume: Volume) -> sitk.Image:

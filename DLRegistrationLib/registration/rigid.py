@@ -14,7 +14,7 @@ from .overlap import Overlap, Region, Sight
 from .preprocessing import prepare
 from .rigid_network import NetworkViews, SkullBase
 from .search import SEARCH_MM, best_start, correlation_starts
-from .verdict import NO_HEAD, Outcome, RigidEvidence, rigid_doubts
+from .verdict import NO_HEAD, Outcome, RigidEvidence, lost_part_doubts, rigid_doubts
 
 _HEAD_SHARE = 0.85
 _MOST_HEAD_GIVEN_UP_MM = 1.5
@@ -24,7 +24,7 @@ _CBCT_RIM_MM = 10.0  # a body cut by the field leaves a bright rim
 _MOST_STEPS, _MOST_POINTS = 60, 20_000
 
 
-@dataclass
+@dataclass(eq=False)
 class _Part:
     """A region that is fitted by itself: one robust fit over a bent neck would lock onto either end."""
 
@@ -77,9 +77,14 @@ def register(
         _refine(parts, Overlap(*fine, main.fixed_to_moving), skull_alone=True)
 
     progress(0.9, "Checking the match")
-    evidence = _evidence(main, Overlap(*middle, main.fixed_to_moving))
+    overlap = Overlap(*middle, main.fixed_to_moving)
+    evidence = _evidence(main, overlap)
     doubts = [NO_HEAD] if main.region is None and focus != "whole" else []
     doubts += rigid_doubts(main.name, evidence)
+    for part in parts[1:]:
+        if lost := lost_part_doubts(part.name, _agreement(overlap, part.region, part)):
+            parts.remove(part)
+            doubts += lost
     return Outcome(_blend(parts, focus), doubts, vars(evidence), view.centre_mm)
 
 
@@ -104,10 +109,13 @@ def _refine(parts: list[_Part], overlap: Overlap, skull_alone: bool = False) -> 
         part.fixed_to_moving = overlap.fit(region, part.fixed_to_moving, _MOST_STEPS, _MOST_POINTS).fixed_to_moving
 
 
+def _agreement(overlap: Overlap, region: Region | None, part: _Part) -> float:
+    return overlap.fit(region, part.fixed_to_moving, 0, _MOST_POINTS).agreement
+
+
 def _evidence(part: _Part, overlap: Overlap) -> RigidEvidence:
     tissue, bone = (
-        overlap.fit(region, part.fixed_to_moving, 0, _MOST_POINTS).agreement
-        for region in (part.region, regions.near_bone(part.region, overlap.density))
+        _agreement(overlap, r, part) for r in (part.region, regions.near_bone(part.region, overlap.density))
     )
     return RigidEvidence(tissue, bone, len(overlap.tissue_mm(part.region)) * overlap.grid.voxel_mm3 / 1000)
 

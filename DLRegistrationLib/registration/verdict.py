@@ -52,13 +52,18 @@ def rigid_doubts(part: str, evidence: RigidEvidence) -> list[Doubt]:
     )
     # A skull is rigid, so all of it must agree. Organs move, so elsewhere the bones alone can vouch for a match.
     if part == "head":
-        doubts = _unless_above(evidence.agreement, 0.6, 0.35, poor)
+        doubts = _unless_above(evidence.agreement, 0.7, 0.35, poor)
     elif evidence.agreement < 0.2 <= evidence.bone_agreement:
         doubts = [Doubt("check", f"The bones in the {part} agree, but the soft tissue does not: it may have moved.")]
     else:
         doubts = _unless_above(evidence.agreement, 0.6, 0.2, poor)
     small = f"The scans share only {evidence.shared_ml:.0f} ml of tissue in the {part}."
     return doubts + _unless_above(evidence.shared_ml, 50, 2, small)
+
+
+def lost_part_doubts(part: str, agreement: float) -> list[Doubt]:
+    reason = f"No match was found for the {part} ({agreement:.2f} of 1), so the result leaves that part out."
+    return [] if agreement >= 0.25 else [Doubt("check", reason)]
 
 
 def field_doubts(match: Match, least_jacobian: float, has_lungs: bool) -> list[Doubt]:

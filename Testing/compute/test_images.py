@@ -109,3 +109,14 @@ def test_a_gpu_that_does_not_work_means_the_cpu_unless_it_was_asked_for(monkeypa
     assert "cannot be used" in caplog.text
     with pytest.raises(InputError, match="cannot be used"):
         choose_device("cuda")
+
+
+def test_axes_long_enough_to_be_done_in_blocks_have_no_seams():
+    volume = random_volume(4, (90, 75, 70))
+    assert_equals_simpleitk(
+        regrid(tensor_image(volume), volume.grid.with_spacing(0.9 * volume.grid.spacing_mm)), volume, sitk.Transform()
+    )
+    inner = np.s_[12:-12, 12:-12, 12:-12]
+    np.testing.assert_allclose(
+        blur(torch.tensor(volume.voxels), 2)[inner], ndimage.gaussian_filter(volume.voxels, 2)[inner], atol=0.5
+    )

@@ -101,3 +101,14 @@ def test_a_sheared_grid_is_straightened_with_every_value_at_its_place():
     misses = np.abs(read.voxels - ramp(read.grid.points_mm()))[read.voxels != -1000]
     assert len(misses) == 20 * 24 * 10
     assert np.percentile(misses, 90) < 1e-3  # the outermost half voxel is held constant
+
+
+def test_a_volume_keeps_its_values_when_the_image_it_came_from_is_changed_or_deleted():
+    volume = random_volume(0)
+    image = image_of(volume)
+    read = dlr.read_volume(image)
+    image[0, 0, 0] = 7
+    image += 100
+    del image
+    np.testing.assert_array_equal(read.voxels, volume.voxels)
+    assert not read.voxels.flags.writeable
