@@ -33,7 +33,7 @@ def write_cache(patients: list[Patient], path: Path) -> None:
         }
         arrays |= {f"{patient.name}/{key}": value for key, value in entries.items()}
     path.parent.mkdir(parents=True, exist_ok=True)
-    np.savez_compressed(path, allow_pickle=False, **arrays)
+    np.savez_compressed(path, **arrays)  # type: ignore[arg-type]
 
 
 def read_cache(path: Path, device: torch.device) -> list[Patient]:

@@ -25,6 +25,8 @@ def fusion_picture(
     """Three planes through a point of the fixed scan, as the headers place the scans and after registration."""
     scans = [(image_of(volume), *air_and_water(volume.thinned(6).voxels)) for volume in (fixed, moving)]
     width_mm = min(float(fixed.grid.extent_mm.max()), 1.25 * float(moving.grid.extent_mm.max()), 420)
+    room_mm = ((np.ptp(fixed.grid.corners_mm(), axis=0) - width_mm) / 2).clip(0)
+    framed_mm = centre_mm.clip(fixed.grid.centre_mm - room_mm, fixed.grid.centre_mm + room_mm)
 
     def grey(scan: int, plane: Grid, transform: sitk.Transform) -> np.ndarray:
         image, air, water = scans[scan]
@@ -37,16 +39,27 @@ def fusion_picture(
     draw.font = ImageFont.load_default(15)
     for column, (name, (right, down, letters)) in enumerate(_PLANES.items()):
         normal = np.cross(right, down)
-        plane = Grid.centred(
-            (_SIDE_PIXELS, _SIDE_PIXELS, 1), width_mm / _SIDE_PIXELS, centre_mm, np.transpose([right, down, normal])
-        )
+        middle_mm = np.where(normal, centre_mm, framed_mm)
+        pixels = _SIDE_PIXELS, _SIDE_PIXELS, 1
+        plane = Grid.centred(pixels, width_mm / _SIDE_PIXELS, middle_mm, np.transpose([right, down, normal]))
+        indices = fixed.grid.lps_to_index(plane.points_mm()[0])
+        in_fixed = ((indices > -0.5) & (indices < fixed.grid.size - 0.5)).all(-1)
         magenta = grey(0, plane, sitk.Transform())
         for row, (when, transform) in enumerate({"Before": sitk.Transform(), "After": fixed_to_moving}.items()):
             left, top = column * _SIDE_PIXELS, row * row_pixels + _MARGIN_PIXELS
-            picture.paste(Image.fromarray(np.dstack([magenta, grey(1, plane, transform), magenta])), (left, top))
+            picture.paste(
+                Image.fromarray(np.dstack([magenta, grey(1, plane, transform) * in_fixed, magenta])), (left, top)
+            )
             draw.text((left + 8, top - _MARGIN_PIXELS / 2), f"{when}, {name}", anchor="lm")
             for letter, (x, y) in zip(letters, ((0.03, 0.5), (0.97, 0.5), (0.5, 0.03), (0.5, 0.97)), strict=True):
-                draw.text((left + x * _SIDE_PIXELS, top + y * _SIDE_PIXELS), letter, "yellow", anchor="mm")
+                draw.text(
+                    (left + x * _SIDE_PIXELS, top + y * _SIDE_PIXELS),
+                    letter,
+                    "yellow",
+                    anchor="mm",
+                    stroke_width=2,
+                    stroke_fill="black",
+                )
     legend = {
         "Fixed": _MAGENTA,
         "Moving": _GREEN,

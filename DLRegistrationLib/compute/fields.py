@@ -10,7 +10,7 @@ from torch.nn import functional
 from ..geometry import Field, Grid, Rigid
 from .filters import blur, slopes
 from .image import Image, mixed
-from .sampling import lattice, sample, unit_points
+from .sampling import lattice, lps_to_unit, sample
 
 
 def field_value(field: Image) -> Field:
@@ -61,30 +61,37 @@ def unfolded(field: Image, floor: float = 0.1, rounds: int = 200) -> Image:
     return field
 
 
-def inverse_field(forward: Field, cover: Grid, steps: int = 30) -> Field:
+def inverse_field(forward: Field, cover: Grid, steps: int = 40, tolerance_mm: float = 2e-3) -> Field:
     """The inverse of a field that does not fold, over a grid's box in the space that the field maps to.
 
     Newton's method, with steps that shrink wherever they overshoot: plain iteration diverges where tissue slides.
     """
     grid = cover.with_spacing(0.75 * forward.grid.spacing_mm.min()).widened(1)
-    field = Image(torch.tensor(forward.vectors_mm).movedim(-1, 0).contiguous(), forward.grid)
-    per_mm = np.linalg.inv(field.grid.direction * field.grid.spacing_mm).T
-    gradient = torch.stack([mixed(per_mm, slopes(component)) for component in field.values])
+    field = torch.tensor(forward.vectors_mm, device="cpu").movedim(-1, 0).contiguous()
+    per_mm = np.linalg.inv(forward.grid.direction * forward.grid.spacing_mm).T
+    jacobian = torch.stack([mixed(per_mm, slopes(component)) for component in field])
+    jacobian += torch.eye(3, device=field.device)[..., None, None, None]
+    to_unit = lps_to_unit(forward.grid)
+    places = lattice(grid, to_unit, field).flatten(1)
 
-    def miss(vectors: Tensor) -> Tensor:
-        return vectors + sample(field.values, unit_points(field.grid, grid, vectors), "border")
+    def found(values: Tensor, vectors: Tensor) -> Tensor:
+        return sample(values, places + mixed(to_unit[:3, :3], vectors), "border")
 
-    vectors = field.values.new_zeros(3, *grid.shape)
-    missed, stride = miss(vectors), torch.ones_like(vectors[0])
+    vectors = -found(field, torch.zeros_like(places))
+    inverse, missed = vectors, vectors + found(field, vectors)
+    unsolved, stride = torch.arange(places.shape[1], device=field.device), torch.ones_like(places[0])
     for _ in range(steps):
-        rows = sample(gradient, unit_points(field.grid, grid, vectors), "border")
-        for axis in range(3):
-            rows[axis, axis] += 1
-        columns = [torch.linalg.cross(rows[n - 2], rows[n - 1], dim=0) for n in range(3)]
+        keep = (missed.square().sum(0) > tolerance_mm**2).nonzero()[:, 0]
+        if not len(keep):
+            break
+        unsolved, stride, places, vectors, missed = (t[..., keep] for t in (unsolved, stride, places, vectors, missed))
+        rows = found(jacobian, vectors)
+        columns = torch.stack([torch.linalg.cross(rows[n - 2], rows[n - 1], dim=0) for n in range(3)])
         determinant = (rows[0] * columns[0]).sum(0).clamp_min(0.05)
-        tried = vectors - stride / determinant * sum(column * m for column, m in zip(columns, missed, strict=True))
-        tried_miss = miss(tried)
-        better = tried_miss.square().sum(0) <= missed.square().sum(0)
+        tried = vectors - stride / determinant * (columns * missed[:, None]).sum(0)
+        tried_miss = tried + found(field, tried)
+        better = tried_miss.square().sum(0) < missed.square().sum(0)
         vectors, missed = torch.where(better, tried, vectors), torch.where(better, tried_miss, missed)
         stride = torch.where(better, (2 * stride).clamp_max(1), stride / 3)
-    return field_value(Image(vectors, grid))
+        inverse[:, unsolved] = vectors
+    return field_value(Image(inverse.view(3, *grid.shape), grid))

@@ -52,6 +52,8 @@ def read_named(source: Source, role: str, outside: float) -> LoadedVolume:
         raise InputError(f"{name} is {'4D' if len(size) > 3 else '2D'} ({shape}); a 3D scan is needed.")
     if image.GetNumberOfComponentsPerPixel() != 1:
         raise InputError(f"{name} has {image.GetNumberOfComponentsPerPixel()} values a voxel; a scan has one.")
+    if image.GetPixelID() in (sitk.sitkComplexFloat32, sitk.sitkComplexFloat64):
+        raise InputError(f"{name} holds complex numbers; a scan holds HU.")
     try:
         return volume_of(_unsheared(image, outside))
     except ValueError as error:

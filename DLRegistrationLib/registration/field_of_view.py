@@ -6,9 +6,11 @@ import torch
 from torch.nn import functional
 
 from ..compute.image import Image
+from .preprocessing import SOLID
 
 _SIDES = 32
 _LEAST_CHANGE = 1e-4
+_MOST_CONSTANT_TISSUE = 0.25
 
 
 def field_of_view(density: Image, margin_mm: float, at_grid_sides: bool = False) -> Image:
@@ -38,4 +40,9 @@ def field_of_view(density: Image, margin_mm: float, at_grid_sides: bool = False)
     limits = (reach[:, None] - y[:, None] * sin) / cos
     low = torch.where(cos < 0, limits, -math.inf).amax(2, keepdim=True)
     high = torch.where(cos > 0, limits, math.inf).amin(2, keepdim=True)
-    return Image(((x >= low) & (x <= high)).float(), density.grid)
+    inside = (x >= low) & (x <= high)
+
+    # In a scan without noise, such as a digital phantom, being constant says nothing, and the outline is skin.
+    tissue = inside & (values > SOLID)
+    noiseless = (tissue & ~recorded).sum() >= _MOST_CONSTANT_TISSUE * tissue.sum()
+    return Image((inside | noiseless).float(), density.grid)

@@ -106,13 +106,15 @@ class Overlap:
         to_unit = as_tensor((lps_to_unit(grid) @ from_centre.matrix)[:3], values)
         change = from_centre.inverse().after(self.start.inverse()).after(fixed_to_moving).after(from_centre)
         pose = as_tensor(change.matrix, values)
-        generators, damping = as_tensor(_GENERATORS, values), 1e-3 * torch.eye(8, device=values.device)
+        generators = as_tensor(_GENERATORS, values)
         reach_mm = torch.cat([torch.ones_like(values[:3]), points[:3].norm(dim=0).mean().expand(3)])
         velocity = torch.zeros_like(reach_mm)
         for count in range(1, steps + 1):
             residual = sample(self._moving, to_unit @ pose @ points, "border") - values
             weighted = jacobian * (1 + (residual / _OUTLIER).square()).reciprocal().nan_to_num(0)
-            step = torch.linalg.solve_ex(weighted @ jacobian.T + damping, weighted @ residual.nan_to_num(0)).result
+            normal = weighted @ jacobian.T
+            normal.diagonal().mul_(1.001).add_(1e-3)  # a motion that the edges leave free must not run away
+            step = torch.linalg.solve_ex(normal, weighted @ residual.nan_to_num(0)).result
             step = -step[:6] / (1 + step[6]).clamp_min(0.6)
             # Steps fall far short where the scans agree only in part, so they gather speed while they keep their way.
             velocity = step + _MOMENTUM * velocity * ((step * velocity * reach_mm**2).sum() > 0)

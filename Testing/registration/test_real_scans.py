@@ -38,3 +38,8 @@ def test_real_breathing_is_followed_to_the_experts_landmarks():
 )
 def test_two_patients_are_never_ok(register, first, second):
     assert getattr(dlr, register)(DATA / f"{first}.nii.gz", DATA / f"{second}.nii.gz").verdict != "ok"
+
+
+@pytest.mark.parametrize("path", sorted(DATA.glob("chest/*/*.nii.gz")), ids=lambda path: path.name)
+def test_no_head_is_found_in_a_chest(path):
+    assert "No head" in dlr.register_rigid(path, path).reasons[0]

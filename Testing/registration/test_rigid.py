@@ -114,3 +114,22 @@ def test_the_field_of_view_is_the_recorded_cylinder_less_its_margin(padding):
     assert seen[5:-2][radius[5:-2] < 80].all()
     assert not seen[radius > 87].any()
     assert not seen[:5].any()
+
+
+def test_a_digital_phantom_without_noise_is_matched_by_its_outline():
+    grid, truth = Grid.centred((90, 90, 70), (2, 2, 2.5), 0), Rigid.about((0, 0, 0), (2, -3, 4), (5, -7, 4))
+    box = [(np.abs(p) < (60, 45, 50)).all(-1) for p in (grid.points_mm(), truth.inverse()(grid.points_mm()))]
+    result = dlr.register_rigid(*(image_of(Volume(1000.0 * inside - 1000, grid)) for inside in box), focus="whole")
+    points = np.random.default_rng(0).uniform(-40, 40, (20, 3))
+    # The fixed box's faces are only known to half a voxel.
+    assert distances(mapped(result.to_sitk(), points), truth(points)).mean() < 0.5
+
+
+def test_a_neck_that_finds_no_match_is_left_out_and_named(head):
+    grid = head.moving.grid
+    noise = np.random.default_rng(0).normal(0, 300, grid.shape)
+    cbct = Volume(np.where(grid.points_mm()[..., 2] < -25, noise, head.moving.voxels), grid)
+    result = dlr.register_rigid(image_of(head.fixed), image_of(cbct))
+    assert result.verdict == "check"
+    assert "No match was found for the neck" in result.reasons[0]
+    assert errors_mm(result, head).mean() < 0.2
