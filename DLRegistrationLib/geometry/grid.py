@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+SQUARENESS = 1e-3  # how far from perpendicular unit vectors rounded headers may leave the axes
+
 
 @dataclass(frozen=True, eq=False, init=False)
 class Grid:
@@ -32,7 +34,7 @@ class Grid:
             object.__setattr__(self, name, value)
         if (self.size < 1).any() or (self.spacing_mm <= 0).any():
             raise ValueError(f"size and spacing must be positive: {self.size.tolist()}, {self.spacing_mm.tolist()}")
-        if np.abs(self.direction.T @ self.direction - np.eye(3)).max() > 1e-3:
+        if np.abs(self.direction.T @ self.direction - np.eye(3)).max() > SQUARENESS:
             raise ValueError("the axes are not perpendicular unit vectors")
 
     @classmethod

@@ -10,7 +10,7 @@ from .grid import Grid, array_slices
 
 @dataclass(frozen=True, eq=False)
 class Volume:
-    voxels: np.ndarray  # [k, j, i]; often a view of the caller's image, so never written to
+    voxels: np.ndarray  # [k, j, i]; shared between views, so never written to
     grid: Grid
 
     def __post_init__(self) -> None:

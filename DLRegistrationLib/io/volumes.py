@@ -10,6 +10,7 @@ import SimpleITK as sitk
 
 from ..errors import InputError
 from ..geometry import Grid, Volume
+from ..geometry.grid import SQUARENESS
 from .files import read_file
 from .quiet import quiet_itk
 
@@ -75,7 +76,7 @@ def _read_path(path: Path) -> sitk.Image:
 def _unsheared(image: sitk.Image, outside: float) -> sitk.Image:
     """A tilted gantry shears the grid. Resample such a scan within its own slices onto perpendicular axes."""
     direction = np.reshape(image.GetDirection(), (3, 3))
-    if np.abs(direction.T @ direction - np.eye(3)).max() < 1e-4:
+    if np.abs(direction.T @ direction - np.eye(3)).max() < SQUARENESS:
         return image
     if not abs(np.linalg.det(direction)) > 0.5:
         raise ValueError("its axes are nearly parallel")
@@ -86,17 +87,11 @@ def _unsheared(image: sitk.Image, outside: float) -> sitk.Image:
     return resampled(image, frame.box(span.min(0), span.max(0) + 1), sitk.Transform(), outside)
 
 
-class _SharedVoxels:
-    """Lends numpy an image's voxels without a copy. SimpleITK copies them first if the caller later changes them."""
-
-    def __init__(self, image: sitk.Image) -> None:
-        self.__array_interface__ = sitk.GetArrayViewFromImage(image).__array_interface__
-        self._owner = sitk.Image(image)
-
-
 def volume_of(image: sitk.Image) -> LoadedVolume:
     grid = Grid(image.GetSize(), image.GetSpacing(), image.GetOrigin(), image.GetDirection())
-    return LoadedVolume(np.asarray(_SharedVoxels(image)), grid)
+    view = sitk.GetArrayViewFromImage(image)
+    # A read-only copy. Numpy's own copy asks for huge pages, which can stall for a third of a rigid registration.
+    return LoadedVolume(np.ndarray(view.shape, view.dtype, view.tobytes()), grid)
 
 
 def image_of(volume: Volume) -> sitk.Image:

@@ -14,8 +14,7 @@ from .overlap import Region
 from .preprocessing import SOLID, shrink
 
 _VIEW_STEP_MM = 60.0
-_FEWEST_HEAD_TOKENS = 130  # validation heads have over 200
-_MOST_HEIGHT_SCATTER_MM = 8.5  # and scatter by at most 6
+_FEWEST_HEAD_TOKENS = 130  # validation heads have over 200, and chests under 70
 _FEWEST_VOTES = 12
 
 
@@ -91,8 +90,7 @@ class NetworkViews:
         return centres_mm
 
 
-def _plane(points_mm: np.ndarray, heights_mm: np.ndarray) -> SkullBase | None:
-    """The plane that the tokens' heights point to. On what is no head, they contradict each other."""
+def _plane(points_mm: np.ndarray, heights_mm: np.ndarray) -> SkullBase:
     centre_mm = points_mm.mean(0)
     offsets = points_mm - centre_mm
     # The small ridge keeps the plane level where the points do not say otherwise.
@@ -101,6 +99,4 @@ def _plane(points_mm: np.ndarray, heights_mm: np.ndarray) -> SkullBase | None:
     )
     up = np.array([0, 0, 1]) + tilt
     up /= np.linalg.norm(up)
-    if np.std(offsets @ up - heights_mm) > _MOST_HEIGHT_SCATTER_MM:
-        return None
     return SkullBase(centre_mm - heights_mm.mean() * up, up)

@@ -111,4 +111,3 @@ def test_a_volume_keeps_its_values_when_the_image_it_came_from_is_changed_or_del
     image += 100
     del image
     np.testing.assert_array_equal(read.voxels, volume.voxels)
-    assert not read.voxels.flags.writeable

@@ -43,3 +43,10 @@ def test_two_patients_are_never_ok(register, first, second):
 @pytest.mark.parametrize("path", sorted(DATA.glob("chest/*/*.nii.gz")), ids=lambda path: path.name)
 def test_no_head_is_found_in_a_chest(path):
     assert "No head" in dlr.register_rigid(path, path).reasons[0]
+
+
+@pytest.mark.parametrize("turn_deg", [(0, 0, 0), (12, -8, 10), (-12, 10, 6)])
+def test_the_head_is_found_in_a_full_resolution_ct_with_couch_and_mask(turn_deg):
+    ct = sitk.ReadImage(DATA / "head-neck/test/cerr.nii.gz")
+    result = dlr.register_rigid(ct, with_header_moved(ct[120:390, 130:400, :60], turn_deg, (20, 0, -10))[0])
+    assert (result.verdict, result.reasons) == ("ok", [])
