@@ -51,7 +51,9 @@ def head_case(path: Path, largest_mm: float, largest_deg: float, dice: Dice) -> 
     sources = skull_still + Posture.drawn(base_mm, dice).displacement_mm(skull_still)
     to_ct = Image(sources - points, grid)
     patient = warp(ct, to_ct).values
-    cbct = as_cbct(with_supports(patient, points, 1, dice), points, grid, dice)
+    # A cone-beam scan is less sharp than a CT, and its scatter flattens dense bone.
+    softened = blur(patient - 0.2 * (patient - 1).clamp(0, 1.5) ** 2, dice.between(0.6, 1.5) / grid.spacing_mm)
+    cbct = as_cbct(with_supports(softened, points, 1, dice), points, grid, dice)
     cbct = cbct + 0.04 * blur(dice.noise(*grid.shape), 0.6) * 2.5 * (cbct > 0)
     height, seen = sources[2] - base_mm[2], (patient > 0.8) & (cbct > 0.4)
     regions = {"head": seen & (height > 0) & (height < 70), "neck": seen & (height < -40) & (height > -110)}

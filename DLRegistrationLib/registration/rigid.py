@@ -13,6 +13,7 @@ from .field_of_view import field_of_view
 from .overlap import Overlap, Region, Sight
 from .preprocessing import prepare
 from .rigid_network import NetworkViews, SkullBase
+from .rigid_refinement import fit_rigid
 from .search import SEARCH_MM, best_start, correlation_starts
 from .verdict import NO_HEAD, Outcome, RigidEvidence, lost_part_doubts, rigid_doubts
 
@@ -21,7 +22,8 @@ _MOST_HEAD_GIVEN_UP_MM = 1.5
 _LEAST_PART_ML = 100.0
 _MIDDLE_MM = 4.0
 _CBCT_RIM_MM = 10.0  # a body cut by the field leaves a bright rim
-_MOST_STEPS, _MOST_POINTS = 60, 20_000
+_MOST_STEPS, _MOST_POINTS = 60, 40_000
+_POINTS_TO_JUDGE = 20_000
 
 
 @dataclass(eq=False)
@@ -106,11 +108,13 @@ def _head_and_neck(overlap: Overlap, base: SkullBase | None, focus: str) -> list
 def _refine(parts: list[_Part], overlap: Overlap, skull_alone: bool = False) -> None:
     for part in parts:
         region = regions.near_bone(part.region, overlap.density) if skull_alone and part.name == "head" else part.region
-        part.fixed_to_moving = overlap.fit(region, part.fixed_to_moving, _MOST_STEPS, _MOST_POINTS).fixed_to_moving
+        part.fixed_to_moving = fit_rigid(
+            overlap, region, part.fixed_to_moving, _MOST_STEPS, _MOST_POINTS
+        ).fixed_to_moving
 
 
 def _agreement(overlap: Overlap, region: Region | None, part: _Part) -> float:
-    return overlap.fit(region, part.fixed_to_moving, 0, _MOST_POINTS).agreement
+    return fit_rigid(overlap, region, part.fixed_to_moving, 0, _POINTS_TO_JUDGE).agreement
 
 
 def _evidence(part: _Part, overlap: Overlap) -> RigidEvidence:

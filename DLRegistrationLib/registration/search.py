@@ -8,7 +8,8 @@ from torch import Tensor
 
 from ..geometry import Grid, Rigid
 from ..geometry.transforms import nearest_rotation
-from .overlap import Fit, Overlap, Sight, contrast_of
+from .overlap import Overlap, Sight, contrast_of
+from .rigid_refinement import Fit, fit_rigid
 
 SEARCH_MM = 8.0
 _PEAKS = 3
@@ -62,7 +63,7 @@ def best_start(fine: tuple[Sight, Sight], coarse: tuple[Sight, Sight], starts: l
 
 def _best_fit(fixed: Sight, moving: Sight, starts: list[Rigid]) -> Fit:
     def fitted(start: Rigid) -> Fit:
-        return Overlap(fixed, moving, start).fit(None, start, steps=12, most_points=10_000)
+        return fit_rigid(Overlap(fixed, moving, start), None, start, steps=12, most_points=10_000)
 
     # The overlap changes as a fit moves, so the two best are fitted again on their new one.
     leaders = sorted(map(fitted, starts), key=lambda fit: fit.support)[-2:]

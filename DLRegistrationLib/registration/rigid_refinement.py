@@ -1,0 +1,122 @@
+"""Gauss-Newton steps on a rigid transform, and how well the scans agree after them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..compute.image import as_tensor, mixed
+from ..compute.sampling import lps_to_unit, sample
+from ..geometry import Rigid
+from ..geometry.transforms import nearest_rotation
+from .overlap import Overlap, Region
+
+_FEWEST_POINTS = 50
+_LEAST_SLOPE = 0.1  # per voxel; flatter places say nothing about position
+_OUTLIER = 0.5
+_MOMENTUM = 0.7
+_SETTLED_VOXELS = 0.003
+
+
+@dataclass(frozen=True)
+class Fit:
+    fixed_to_moving: Rigid
+    agreement: float  # of the two scans' edges, along the direction of motion where they agree least; 1 is perfect
+    support: float  # grows with both the match and the overlap, to rank fits at one level
+
+
+def fit_rigid(overlap: Overlap, region: Region | None, fixed_to_moving: Rigid, steps: int, most_points: int) -> Fit:
+    """Improve a transform near the overlap's own, on the strongest edges of a region or of the whole overlap."""
+    strength = overlap.edge_strength * region(overlap.grid) if region else overlap.edge_strength
+    some = strength.flatten()[::7]
+    weakest = some.topk(min(len(some), most_points // 7), sorted=False).values.min()
+    chosen = (strength > weakest.clamp_min(_LEAST_SLOPE**2)).nonzero()
+    if len(chosen) < _FEWEST_POINTS:
+        return Fit(fixed_to_moving, 0, 0)
+    edges = _Edges(overlap, chosen)
+    to_moving = overlap.start.after(edges.from_centre)
+    pose = edges.settle(
+        as_tensor(to_moving.inverse().after(fixed_to_moving).after(edges.from_centre).matrix, strength), steps
+    )
+    matrix = pose.cpu().double().numpy()
+    return Fit(
+        to_moving.after(Rigid(nearest_rotation(matrix[:3, :3]), matrix[:3, 3])).after(edges.from_centre.inverse()),
+        edges.agreement(pose),
+        float(edges.correlation(pose) * (strength > _LEAST_SLOPE**2).sum().sqrt()),
+    )
+
+
+class _Edges:
+    """Chosen [n, 3] voxels of an overlap. A pose is a 4x4 matrix that moves them, measured from their centre.
+
+    That keeps float32 exact, and turns apart from shifts.
+    """
+
+    def __init__(self, overlap: Overlap, chosen: Tensor) -> None:
+        (k, j, i), grid = chosen.T, overlap.grid
+        self._grid, self._moving, self._values = grid, overlap.moving, overlap.fixed[k, j, i]
+        indices = torch.stack([i, j, k]).float()
+        middle = indices.mean(1).round()
+        self.from_centre = Rigid(translation_mm=grid.index_to_lps(middle.cpu().numpy()))
+        self._to_unit = as_tensor((lps_to_unit(grid) @ self.from_centre.matrix)[:3], indices)
+        points_mm = mixed(grid.direction * grid.spacing_mm, indices - middle[:, None])
+        self._points = torch.cat([points_mm, torch.ones_like(points_mm[:1])])
+        self._jacobian = self._by_motion(overlap.slopes[:, k, j, i])
+
+    def _moved(self, pose: Tensor, offset_mm: Tensor | float = 0) -> Tensor:
+        return sample(self._moving, self._to_unit @ pose @ (self._points + offset_mm), "border")
+
+    def _by_motion(self, slopes_per_voxel: Tensor) -> Tensor:
+        """[6, n]: how an image at each point changes with each shift and turn."""
+        slope = mixed(self._grid.direction / self._grid.spacing_mm, slopes_per_voxel)
+        return torch.cat([slope, torch.linalg.cross(self._points[:3], slope, dim=0)])
+
+    def settle(self, pose: Tensor, steps: int) -> Tensor:
+        # The last two rows let gain and offset differ between the scans without moving the fit.
+        jacobian = torch.cat([self._jacobian, self._values[None], self._points[3:]])
+        generators = as_tensor(_generators(), pose)
+        reach_mm = torch.cat([pose.new_ones(3), self._points[:3].norm(dim=0).mean().expand(3)])
+        velocity = torch.zeros_like(reach_mm)
+        for count in range(1, steps + 1):
+            residual = self._moved(pose) - self._values
+            weighted = jacobian * (1 + (residual / _OUTLIER).square()).reciprocal().nan_to_num(0)
+            normal = weighted @ jacobian.T
+            normal.diagonal().mul_(1.001).add_(1e-3)  # a motion that the edges leave free must not run away
+            step = torch.linalg.solve_ex(normal, weighted @ residual.nan_to_num(0)).result
+            step = -step[:6] / (1 + step[6]).clamp_min(0.6)
+            # Steps fall far short where the scans agree only in part, so they gather speed while they keep their way.
+            velocity = step + _MOMENTUM * velocity * ((step * velocity * reach_mm**2).sum() > 0)
+            pose = pose @ torch.linalg.matrix_exp(generators @ velocity)
+            if count % 4 == 0 and (velocity * reach_mm).norm() < _SETTLED_VOXELS * self._grid.spacing_mm.min():
+                break
+        return pose
+
+    def correlation(self, pose: Tensor) -> Tensor:
+        found = self._moved(pose)
+        energy = found.square().nansum() * (self._values * found.isfinite()).square().sum()
+        return (found * self._values).nansum() / energy.sqrt().clamp_min(1e-6)
+
+    def agreement(self, pose: Tensor) -> float:
+        """The least correlation, over all rigid motions, between how the two scans change with the motion.
+
+        It is low for a wrong match, and also for a right one that leaves a motion free, as along a cylinder.
+        """
+        voxel_steps = as_tensor(self._grid.index_to_lps_matrix.T[:3, :, None], pose)
+        slopes = torch.stack([self._moved(pose, step) - self._moved(pose, -step) for step in voxel_steps]) / 2
+        both = torch.cat([self._jacobian, self._by_motion(slopes)])
+        both = both[:, both.isfinite().all(0)].double()
+        if both.shape[1] < _FEWEST_POINTS:
+            return 0.0
+        products = (both @ both.T).cpu().numpy()
+        own, shared = products[:6, :6] + products[6:, 6:], products[:6, 6:] + products[6:, :6]
+        return float(np.linalg.eigvals(np.linalg.solve(own + 1e-3 * np.eye(6), shared)).real.min())
+
+
+def _generators() -> np.ndarray:
+    """[4, 4, 6]: how a homogeneous matrix changes with each shift (mm) and turn (radians)."""
+    generators = np.zeros((4, 4, 6))
+    for axis, unit in enumerate(np.eye(3)):
+        generators[axis, 3, axis] = 1
+        generators[:3, :3, 3 + axis] = np.cross(np.eye(3), unit)
+    return generators
