@@ -6,7 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-SQUARENESS = 1e-3  # how far from perpendicular unit vectors rounded headers may leave the axes
+
+def is_square(direction: np.ndarray) -> bool:
+    """Whether the axes are perpendicular unit vectors, as nearly as rounded headers leave them."""
+    return bool(np.abs(direction.T @ direction - np.eye(3)).max() <= 1e-3)
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -34,7 +37,7 @@ class Grid:
             object.__setattr__(self, name, value)
         if (self.size < 1).any() or (self.spacing_mm <= 0).any():
             raise ValueError(f"size and spacing must be positive: {self.size.tolist()}, {self.spacing_mm.tolist()}")
-        if np.abs(self.direction.T @ self.direction - np.eye(3)).max() > SQUARENESS:
+        if not is_square(self.direction):
             raise ValueError("the axes are not perpendicular unit vectors")
 
     @classmethod

@@ -40,10 +40,6 @@ class Rigid:
     def matrix(self) -> np.ndarray:
         return np.vstack([np.column_stack([self.rotation, self.translation_mm]), [0, 0, 0, 1]])
 
-    @property
-    def angle_deg(self) -> float:
-        return float(np.degrees(np.arccos(np.clip((self.rotation.trace() - 1) / 2, -1, 1))))
-
     def __call__(self, points_mm: ArrayLike) -> np.ndarray:
         return np.asarray(points_mm, float) @ self.rotation.T + self.translation_mm
 

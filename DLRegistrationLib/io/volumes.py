@@ -10,7 +10,7 @@ import SimpleITK as sitk
 
 from ..errors import InputError
 from ..geometry import Grid, Volume
-from ..geometry.grid import SQUARENESS
+from ..geometry.grid import is_square
 from .files import read_file
 from .quiet import quiet_itk
 
@@ -76,7 +76,7 @@ def _read_path(path: Path) -> sitk.Image:
 def _unsheared(image: sitk.Image, outside: float) -> sitk.Image:
     """A tilted gantry shears the grid. Resample such a scan within its own slices onto perpendicular axes."""
     direction = np.reshape(image.GetDirection(), (3, 3))
-    if np.abs(direction.T @ direction - np.eye(3)).max() < SQUARENESS:
+    if is_square(direction):
         return image
     if not abs(np.linalg.det(direction)) > 0.5:
         raise ValueError("its axes are nearly parallel")
