@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING, Any
 from .errors import InputError
 
 if TYPE_CHECKING:
-    from .api import register_deformable, register_rigid
-    from .io.volumes import read_volume
+    from .api import read_volume, register_deformable, register_rigid
     from .results import Registration
 
 __version__ = "0.1.0"
 __all__ = ["InputError", "Registration", "read_volume", "register_deformable", "register_rigid"]
 
-_HOMES = {"register_rigid": "api", "register_deformable": "api", "read_volume": "io.volumes", "Registration": "results"}
+_HOMES = {"register_rigid": "api", "register_deformable": "api", "read_volume": "api", "Registration": "results"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,18 +1,21 @@
 """The Python functions. Bad input is refused here, before torch is loaded."""
 
 import os
+import re
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .anatomy.tissue import AIR_HU
 from .catalogue import DEFAULT_MODELS, find_model, read_card
 from .errors import InputError
 from .geometry import Volume
-from .io.volumes import AIR_HU, Source, read_named
+from .io.volumes import LoadedVolume, Source, read_named
 from .options import DEVICES, FOCUSES, Progress, no_progress
 from .results import Registration
+from .steps import finish
 
 if TYPE_CHECKING:
     from .registration.verdict import Outcome
@@ -23,12 +26,18 @@ _FEWEST_VOXELS = 4
 _SHORTEST_MM, _LONGEST_MM, _LARGEST_LITRES = 15, 2500, 1200
 
 
+def read_volume(source: Source) -> LoadedVolume:
+    """Read a NIfTI, NRRD or MetaImage file, a folder with one DICOM CT series, a SimpleITK image or a volume node."""
+    return _read(source, "The image", AIR_HU)
+
+
 def register_rigid(
     fixed: Source,
     moving: Source,
     *,
     focus: str = "head-first",
     roi: Source | None = None,
+    bone_only: bool = False,
     refine: bool = True,
     model: Model = None,
     device: str = "auto",
@@ -38,6 +47,7 @@ def register_rigid(
 
     `focus` is "head-first" (the head, heeding the neck), "head" (the skull alone) or "whole" (all tissue alike).
     `roi` replaces it: a mask in the fixed scan's space, on any grid, whose positive voxels are matched.
+    `bone_only` leaves out what is not at or beside bone. In Slicer, scans and mask may be nodes.
     `refine=False` gives the network's own estimate. `progress` is called with the share done and a text.
     """
     _check_choice("focus", focus, FOCUSES)
@@ -45,8 +55,8 @@ def register_rigid(
     mask = None if roi is None else _read_mask(roi, job.fixed)
     from .registration.rigid import register
 
-    options = {"focus": focus if mask is None else "roi", "refine": bool(refine)}
-    return job.run(register, options, focus=focus, roi=mask, refine=refine)
+    options = {"focus": focus if mask is None else "roi", "bone_only": bool(bone_only), "refine": bool(refine)}
+    return job.run(register, options, focus=focus, roi=mask, bone_only=bone_only, refine=refine)
 
 
 def register_deformable(
@@ -81,12 +91,26 @@ class _Job:
         self.fixed, self.moving = _read_scan(fixed, "The fixed scan"), _read_scan(moving, "The moving scan")
 
     def run(self, register: Callable[..., "Outcome"], options: dict[str, Any], **arguments: Any) -> Registration:
+        import torch
+
         from .compute.device import choose_device
         from .networks.loading import shared_network
 
-        device = choose_device(self._device)
-        network, began = shared_network(self._model, device), time.perf_counter()
-        outcome = register(self.fixed, self.moving, network, progress=self._progress, **arguments)
+        device, note = choose_device(self._device)
+        while True:
+            try:
+                network, began = shared_network(self._model, device), time.perf_counter()
+                outcome = register(self.fixed, self.moving, network, progress=self._progress, **arguments)
+                break
+            except RuntimeError as error:
+                # cuBLAS, cuDNN and cuFFT report a full card as errors of their own.
+                if device.type == "cpu":
+                    raise
+                full = re.search("out of memory|ALLOC_FAILED", str(error))
+                cause = "The GPU ran out of memory" if full else f"The GPU failed ({str(error).splitlines()[0]})"
+                if self._device == "cuda":
+                    raise InputError(f"{cause}. Choose the device auto or cpu.") from error
+                device, note = torch.device("cpu"), f"{cause}. The CPU is used instead."
         ended = time.perf_counter()
         self._progress(1.0, "Registered")
         return Registration(
@@ -95,6 +119,7 @@ class _Job:
             evidence=outcome.evidence,
             model=read_card(self._model).name,
             device=device.type,
+            device_note=note,
             options=options,
             seconds={"registration": ended - began, "total": ended - self._began},
             fixed_to_moving=outcome.fixed_to_moving,
@@ -109,8 +134,22 @@ def _check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
         raise InputError(f"The {name} must be one of {', '.join(choices)}, not {value!r}.")
 
 
+def _is_node(source: Any) -> bool:
+    return hasattr(source, "IsA") and bool(source.IsA("vtkMRMLNode"))
+
+
+def _read(source: Source, role: str, outside: float) -> LoadedVolume:
+    if _is_node(source):
+        from .scene.scans import Scan
+
+        shown = finish(Scan.of(source, role).displayed(outside))
+        # A result keeps its scans, and the node's voxels can change afterwards.
+        source = Volume(shown.voxels.copy(), shown.grid)
+    return read_named(source, role, outside)
+
+
 def _read_scan(source: Source, role: str) -> Volume:
-    volume = read_named(source, role, outside=AIR_HU)
+    volume = _read(source, role, AIR_HU)
     grid = volume.grid
     name = f"{role} ({os.fspath(source)})" if isinstance(source, str | os.PathLike) else role
     extent = " x ".join(f"{side:.4g}" for side in grid.extent_mm)
@@ -134,6 +173,10 @@ def _varies(voxels: np.ndarray) -> bool:
 
 
 def _read_mask(source: Source, fixed: Volume) -> Volume:
+    if _is_node(source[0] if isinstance(source, tuple) else source):
+        from .scene.regions import mask_of
+
+        source = finish(mask_of(source))
     mask: Volume = read_named(source, "The region of interest", outside=0)
     if mask.voxels.min() < 0:
         raise InputError("The region of interest has negative values, so it is no mask. Give 0 outside and 1 inside.")

@@ -44,6 +44,7 @@ def _parser() -> argparse.ArgumentParser:
         help="the head while heeding the neck (default), the skull alone, or all tissue alike",
     )
     rigid.add_argument("--roi", metavar="MASK", help="match only within this mask of the fixed scan; replaces --focus")
+    rigid.add_argument("--bone-only", action="store_true", help="match only at and beside bone")
     for command in (demo, rigid, deformable):
         command.add_argument("--model", metavar="NAME_OR_FILE", help="a shipped model's name, or a model file")
         command.add_argument("--device", choices=DEVICES, default="auto", help="auto (default) uses a GPU if it works")
@@ -74,7 +75,7 @@ def _pair(kind: str, fixed: Any, moving: Any, out: Path | None, overwrite: bool,
     register = api.register_rigid if kind == "rigid" else api.register_deformable
     result = register(fixed, moving, progress=lambda done, text: print(f"{done:6.0%} {text}", flush=True), **options)
     print(f"Verdict: {result.verdict} ({result.seconds['registration']:.1f} s on the {result.device})")
-    for reason in result.reasons:
+    for reason in filter(None, [*result.reasons, result.device_note]):
         print(f"  {reason}")
     if out:
         result.save(out, overwrite=overwrite)

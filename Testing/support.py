@@ -1,5 +1,6 @@
 """Grids, images and comparisons that many tests share."""
 
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -81,3 +82,11 @@ def write_series(volume, folder):
         paths.append(folder / f"IM{number}")
         one.save_as(paths[-1], enforce_file_format=True)
     return paths
+
+
+def is_alive(pid):
+    """A process that has ended but has not been collected counts as gone."""
+    return subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True).stdout.strip()[:1] not in (
+        b"",
+        b"Z",
+    )

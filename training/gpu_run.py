@@ -35,7 +35,7 @@ def _register(kind: str, pair: PhantomPair, model: Path, device: torch.device) -
 
 def gpu_run(out: Path, minutes: float, cache: Path, device: str, batch_size: int) -> bool:
     """Whether the device agrees with the CPU. The models and report.json go to `out`."""
-    where, pairs = choose_device(device), {"rigid": head_pair(), "deformable": chest_pair()}
+    where, pairs = choose_device(device)[0], {"rigid": head_pair(), "deformable": chest_pair()}
     report: dict[str, dict[str, float]] = {kind: {} for kind in pairs}
 
     def note(kind: str, **figures: float) -> None:

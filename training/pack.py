@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from DLRegistrationLib.io.volumes import read_volume
+from DLRegistrationLib import read_volume
 from DLRegistrationLib.registration.preprocessing import prepare, shrink
 
 from .cache import CACHE, Patient, write_cache

@@ -31,7 +31,7 @@ def train(
     seed: int = 0,
 ) -> None:
     """The model file is rewritten every minute, so an interrupted run can go on from it with `start`."""
-    where = choose_device(device)
+    where = choose_device(device)[0]
     torch.manual_seed(seed)
     lesson = LESSONS[model]([patient for patient in read_cache(cache, where) if not patient.held_back])
     command = f"python -m training.train {model} --minutes {minutes:g} --batch-size {batch_size} --seed {seed}"

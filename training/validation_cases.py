@@ -11,12 +11,13 @@ import SimpleITK as sitk
 import torch
 from torch import Tensor
 
+from DLRegistrationLib import read_volume
 from DLRegistrationLib.anatomy.lungs import lung_mask
 from DLRegistrationLib.compute.filters import blur, regrid, slopes
 from DLRegistrationLib.compute.image import Image
 from DLRegistrationLib.compute.sampling import lattice, resample, warp
 from DLRegistrationLib.geometry import Grid, Rigid, Volume
-from DLRegistrationLib.io.volumes import image_of, read_volume, volume_of
+from DLRegistrationLib.io.volumes import image_of, volume_of
 
 from .head_pairs import Posture, as_cbct, mapped, with_supports
 from .pack import skull_base_mm

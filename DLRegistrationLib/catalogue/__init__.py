@@ -1,4 +1,4 @@
-"""Model files and their cards. Reading a card needs no torch."""
+"""Model files and their cards. Reading a card needs nothing that Slicer lacks."""
 
 import json
 import os
@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
 
 from ..errors import InputError
 
@@ -16,6 +14,7 @@ FORMAT_VERSION = 1
 DEFAULT_MODELS = {"rigid": "head-neck", "deformable": "lung"}
 _SHIPPED = Path(__file__).parent / "weights"
 _KEY = "dlregistration"
+_LONGEST_HEADER = 2**24
 
 
 @dataclass(frozen=True)
@@ -30,10 +29,13 @@ class ModelCard:
     format_version: int = FORMAT_VERSION
 
 
+def shipped_models() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(_SHIPPED.glob("*.safetensors"))}
+
+
 def find_model(model: str | os.PathLike[str], kind: str | None = None) -> Path:
     """The file of a shipped model's name or of a path, checked to be of a kind."""
-    shipped = {path.stem: path for path in sorted(_SHIPPED.glob("*.safetensors"))}
-    name = os.fspath(model)
+    shipped, name = shipped_models(), os.fspath(model)
     path = shipped.get(name, Path(name))
     if not path.is_file():
         raise InputError(f"The model '{name}' is neither a file nor one of: {', '.join(shipped)}.")
@@ -45,16 +47,19 @@ def find_model(model: str | os.PathLike[str], kind: str | None = None) -> Path:
 
 def read_card(path: Path) -> ModelCard:
     try:
-        with safe_open(path, "numpy") as file:
-            entries = json.loads((file.metadata() or {})[_KEY])
+        with path.open("rb") as file:  # a safetensors file begins with the length of its JSON header
+            header = file.read(min(int.from_bytes(file.read(8), "little"), _LONGEST_HEADER))
+        entries = json.loads(json.loads(header)["__metadata__"][_KEY])
         if entries["format_version"] <= FORMAT_VERSION:
             return ModelCard(**entries)
-    except (SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
+    except (OSError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged or is not a DLRegistration model.") from error
     raise InputError(f"{path} needs a newer version of DLRegistration.")
 
 
 def write_model(path: Path, card: ModelCard, weights: dict[str, np.ndarray]) -> None:
+    from safetensors.numpy import save_file
+
     halves = {name: np.ascontiguousarray(values, np.float16) for name, values in weights.items()}
     path.parent.mkdir(parents=True, exist_ok=True)
     save_file(halves, path, {_KEY: json.dumps(asdict(card))})

@@ -42,8 +42,7 @@ def fusion_picture(
         middle_mm = np.where(normal, centre_mm, framed_mm)
         pixels = _SIDE_PIXELS, _SIDE_PIXELS, 1
         plane = Grid.centred(pixels, width_mm / _SIDE_PIXELS, middle_mm, np.transpose([right, down, normal]))
-        indices = fixed.grid.lps_to_index(plane.points_mm()[0])
-        in_fixed = ((indices > -0.5) & (indices < fixed.grid.size - 0.5)).all(-1)
+        in_fixed = fixed.grid.holds(plane.points_mm()[0])
         magenta = grey(0, plane, sitk.Transform())
         for row, (when, transform) in enumerate({"Before": sitk.Transform(), "After": fixed_to_moving}.items()):
             left, top = column * _SIDE_PIXELS, row * row_pixels + _MARGIN_PIXELS

@@ -77,6 +77,8 @@ def _across_slices(bands: Sequence[Band], values: Tensor) -> Tensor:
 def regrid(image: Image, grid: Grid, sigma_mm: ArrayLike = 0) -> Image:
     """Interpolate linearly onto a grid with the same axes, blurring by `sigma_mm`. Edge values continue outwards."""
     bands = _bands(image.grid, grid, sigma_mm, image.values.device)
+    if grid.size[:2].prod() > 4 * image.grid.size[:2].prod():  # work across the slices where they are small
+        return Image(_in_plane(bands, _across_slices(bands, image.values)), grid)
     return Image(_across_slices(bands, _in_plane(bands, image.values)), grid)
 
 

@@ -35,15 +35,37 @@ def unit_points(source: Grid, grid: Grid, displacement_mm: Tensor) -> Tensor:
 
 def sample(values: Tensor, unit: Tensor, outside: Outside = "zeros") -> Tensor:
     """Interpolate [..., k, j, i] values at [3, ...] unit coordinates."""
-    channels, points = values.reshape(-1, *values.shape[-3:]), unit.flatten(1)
+    channels = values.reshape(-1, *values.shape[-3:])
+    return _grid_sample(channels, unit.flatten(1), outside).reshape(*values.shape[:-3], *unit.shape[1:])
+
+
+def sample_slab(values: Tensor, unit: Tensor) -> Tensor:
+    """`sample` with a border, twice as fast, for contiguous [k, j, i] values and points within a few slices.
+
+    Only torch's 2D sampler is vectorised. It sees the slices as one tall image, with the next slice as a second
+    channel. Over hundreds of slices, float32 could not tell that image's rows apart.
+    """
+    (slices, rows, columns), (x, y, z) = values.shape, unit.flatten(1)
+    k = (z * (slices / 2)).add_((slices - 1) / 2).clamp_(0, slices - 1)
+    below = k.floor().clamp_max_(slices - 2)
+    first, last = (int(n) for n in below.aminmax())
+    count = last - first + 1
+    y = y.clamp(1 / rows - 1, 1 - 1 / rows).add_(below - first, alpha=2).add_(1 - count).div_(count)
+    tall = values[first:].as_strided((2, count * rows, columns), (rows * columns, columns, 1))
+    lower, upper = _grid_sample(tall, torch.stack([x, y]), "border")
+    return torch.lerp(lower, upper, k.sub_(below)).view(unit.shape[1:])
+
+
+def _grid_sample(channels: Tensor, points: Tensor, outside: Outside) -> Tensor:
+    """[c, ...] values at [axes, n] points, as [c, n]."""
     # grid_sample gives each batch item one CPU thread, so the points are dealt out as a batch.
-    count = points.shape[1]
+    axes, count = points.shape
     parts = min(torch.get_num_threads(), 1 + count // 4096)
     if count % parts:
         points = functional.pad(points, (0, -count % parts))
-    batch = points.unflatten(1, (parts, 1, 1, -1)).movedim(0, -1)
+    batch = points.unflatten(1, (parts, *[1] * (axes - 1), -1)).movedim(0, -1)
     found = functional.grid_sample(channels.expand(parts, *channels.shape), batch, "bilinear", outside, False)
-    return found.transpose(0, 1).flatten(1)[:, :count].reshape(*values.shape[:-3], *unit.shape[1:])
+    return found.transpose(0, 1).flatten(1)[:, :count]
 
 
 def resample(image: Image, grid: Grid, grid_to_image: Rigid | None = None, outside: Outside = "zeros") -> Image:

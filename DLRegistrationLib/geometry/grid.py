@@ -1,6 +1,7 @@
 """Where an image's voxels lie."""
 
 import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -46,6 +47,17 @@ class Grid:
     ) -> "Grid":
         grid = cls(size, spacing_mm, 0, direction)
         return replace(grid, origin_mm=np.asarray(centre_mm) - grid.centre_mm)
+
+    @classmethod
+    def squared(cls, steps_mm: np.ndarray, origin_mm: ArrayLike) -> "Grid":
+        """One voxel of the lattice with perpendicular axes that keeps the rows and slices of a sheared one.
+
+        Each column of `steps_mm` is the step along an index axis.
+        """
+        if not abs(np.linalg.det(steps_mm)) > 0.5 * np.linalg.norm(steps_mm, axis=0).prod():
+            raise ValueError("its axes are nearly parallel")
+        axes, steps = np.linalg.qr(steps_mm)
+        return cls(1, np.abs(steps.diagonal()), origin_mm, axes * np.sign(steps.diagonal()))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -98,6 +110,34 @@ class Grid:
     def widened(self, voxels: int) -> "Grid":
         """This lattice with more voxels on every side."""
         return self.box(np.full(3, -voxels), self.size + voxels)
+
+    def spanning(self, points_mm: ArrayLike) -> "Grid":
+        """The box of this lattice, within the grid or beyond it, whose voxels hold the (n, 3) points."""
+        indices = self.lps_to_index(points_mm).round()
+        return self.box(indices.min(0), indices.max(0) + 1)
+
+    def slabs(self, most_voxels: int) -> Iterator[tuple[slice, "Grid"]]:
+        """The grid in runs of whole slices, each with its range of k."""
+        (columns, rows, slices), count = self.size, max(1, most_voxels // int(self.size[:2].prod()))
+        for start in range(0, slices, count):
+            stop = min(start + count, slices)
+            yield slice(start, stop), self.box((0, 0, start), (columns, rows, stop))
+
+    def holds(self, points_mm: ArrayLike) -> np.ndarray:
+        """Whether each of (..., 3) points lies within the outer faces."""
+        return (np.abs(self.lps_to_index(points_mm) - (self.size - 1) / 2) < self.size / 2).all(-1)
+
+    def interpolate(self, values: np.ndarray, points_mm: ArrayLike) -> np.ndarray:
+        """[k, j, i, c] values on this grid at (..., 3) points, linearly. Beyond the grid, the edge's values go on."""
+        last = self.size - 1
+        index = self.lps_to_index(points_mm).clip(0, last)
+        low = np.floor(index).astype(int)
+        found = np.zeros((*index.shape[:-1], values.shape[-1]))
+        for corner in np.ndindex(2, 2, 2):
+            weight = np.where(corner, index - low, 1 - index + low).prod(-1, keepdims=True)
+            i, j, k = np.moveaxis(np.minimum(low + corner, last), -1, 0)
+            found += weight * values[k, j, i]
+        return found
 
     def span_of(self, points_mm: ArrayLike, margin_mm: float = 0) -> tuple[np.ndarray, np.ndarray]:
         """Start and stop indices of the part of this grid around the points; at least one voxel."""

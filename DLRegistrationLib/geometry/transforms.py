@@ -63,12 +63,14 @@ class Field:
 
     def __call__(self, points_mm: ArrayLike) -> np.ndarray:
         """Map (..., 3) points. Beyond the grid, the edge's vectors continue."""
-        last = self.grid.size - 1
-        index = self.grid.lps_to_index(points_mm).clip(0, last)
-        low = np.floor(index).astype(int)
-        moved = np.array(points_mm, float)
-        for corner in np.ndindex(2, 2, 2):
-            weight = np.where(corner, index - low, 1 - index + low).prod(-1, keepdims=True)
-            i, j, k = np.moveaxis(np.minimum(low + corner, last), -1, 0)
-            moved += weight * self.vectors_mm[k, j, i]
-        return moved
+        return np.asarray(points_mm, float) + self.grid.interpolate(self.vectors_mm, points_mm)
+
+    def jacobian(self, slices: slice) -> np.ndarray:
+        """The volume that a unit volume maps to, at the knots of a range of k, by central differences."""
+        start = max(0, slices.start - 1)
+        to_voxels = np.linalg.inv(self.grid.direction * self.grid.spacing_mm).astype(np.float32)
+        voxels = np.tensordot(to_voxels, self.vectors_mm[start : slices.stop + 1], (1, 3))
+        a, b, c = (np.gradient(voxels, axis=3 - axis) for axis in range(3))
+        for axis, edge in enumerate((a, b, c)):
+            edge[axis] += 1
+        return (a * np.cross(b, c, axis=0)).sum(0)[slices.start - start : slices.stop - start]

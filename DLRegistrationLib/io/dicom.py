@@ -1,4 +1,4 @@
-"""Reading a folder that holds one plain DICOM CT series. What cannot be placed exactly is refused."""
+"""Reading plain DICOM CT series from a folder. What cannot be placed exactly is refused."""
 
 import warnings
 from collections import defaultdict
@@ -18,16 +18,29 @@ _POSITION_TOLERANCE_MM = 0.1  # headers round positions, some to a tenth of a mi
 
 
 @dataclass(frozen=True)
-class _Slice:
+class Slice:
     path: Path
     series_number: str
+    description: str
     position_mm: np.ndarray
     pixel_steps_mm: np.ndarray  # [2, 3]: to the next column, and to the next row
     size: tuple[int, int]
 
 
 def read_series(folder: Path) -> sitk.Image:
-    slices = _only_series(folder)
+    """The folder's only series."""
+    stacks = find_series(folder)
+    if not stacks:
+        raise InputError(f"{folder} holds no DICOM CT slices.")
+    if len(stacks) > 1:
+        listed = "; ".join(
+            sorted(f"series {s[0].series_number}, {len(s)} slices in {s[0].path.parent}" for s in stacks)
+        )
+        raise InputError(f"{folder} holds {len(stacks)} CT series ({listed}). Give a folder with only one.")
+    return read_slices(stacks[0], folder)
+
+
+def read_slices(slices: list[Slice], folder: Path) -> sitk.Image:
     if len(slices) == 1:
         raise InputError(f"{folder} holds a single 2D slice; a 3D scan is needed.")
     first = slices[0]
@@ -55,26 +68,18 @@ def read_series(folder: Path) -> sitk.Image:
     return image
 
 
-def _only_series(folder: Path) -> list[_Slice]:
-    series: dict[str, dict[str, _Slice]] = defaultdict(dict)
+def find_series(folder: Path) -> list[list[Slice]]:
+    series: dict[str, dict[str, Slice]] = defaultdict(dict)
     for count, path in enumerate(folder.rglob("*")):
         if count > _MOST_FILES:
             raise InputError(f"{folder} holds over {_MOST_FILES:,} files. Give the folder of one series.")
         if path.is_file() and (found := _read_header(path)):
             series_uid, instance_uid, one = found
             series[series_uid][instance_uid] = one
-    stacks = [list(instances.values()) for instances in series.values()]
-    if not stacks:
-        raise InputError(f"{folder} holds no DICOM CT slices.")
-    if len(stacks) > 1:
-        listed = "; ".join(
-            sorted(f"series {s[0].series_number}, {len(s)} slices in {s[0].path.parent}" for s in stacks)
-        )
-        raise InputError(f"{folder} holds {len(stacks)} CT series ({listed}). Give a folder with only one.")
-    return stacks[0]
+    return [list(instances.values()) for instances in series.values()]
 
 
-def _read_header(path: Path) -> tuple[str, str, _Slice] | None:
+def _read_header(path: Path) -> tuple[str, str, Slice] | None:
     """The series' and instance's UIDs and the slice, or None for a file that is no CT slice."""
     try:
         # pydicom's warnings quote header values, which may identify the patient.
@@ -89,9 +94,8 @@ def _read_header(path: Path) -> tuple[str, str, _Slice] | None:
             cosines = np.array(header.ImageOrientationPatient, float).reshape(2, 3)
             steps_mm = cosines * np.array(header.PixelSpacing, float)[::-1, None]
             position_mm = np.array(header.ImagePositionPatient, float).reshape(3)
-            one = _Slice(
-                path, str(header.get("SeriesNumber", "?")), position_mm, steps_mm, (header.Columns, header.Rows)
-            )
+            number, description = str(header.get("SeriesNumber", "?")), str(header.get("SeriesDescription", ""))
+            one = Slice(path, number, description, position_mm, steps_mm, (header.Columns, header.Rows))
             return header.SeriesInstanceUID, header.SOPInstanceUID, one
     except InvalidDicomError:
         return None

@@ -11,16 +11,7 @@ from pathlib import Path
 import SimpleITK as sitk
 
 from ..errors import InputError
-from .limits import check_voxel_count
-
-_READERS = {
-    ".nii": "NiftiImageIO",
-    ".nii.gz": "NiftiImageIO",
-    ".nrrd": "NrrdImageIO",
-    ".nhdr": "NrrdImageIO",
-    ".mha": "MetaImageIO",
-    ".mhd": "MetaImageIO",
-}
+from .limits import VOLUME_READERS, check_voxel_count
 
 
 def read_file(path: Path) -> sitk.Image:
@@ -28,10 +19,11 @@ def read_file(path: Path) -> sitk.Image:
         raise InputError(f"{path} does not exist.")
     if path.stat().st_size == 0:
         raise InputError(f"{path} is empty.")
-    kind = next((kind for suffix, kind in _READERS.items() if path.name.lower().endswith(suffix)), None)
+    kind = next((kind for suffix, kind in VOLUME_READERS.items() if path.name.lower().endswith(suffix)), None)
     if kind is None:
         raise InputError(
-            f"{path} is not a 3D scan in a known format ({', '.join(_READERS)}). For DICOM, give the series' folder."
+            f"{path} is not a 3D scan in a known format ({', '.join(VOLUME_READERS)}). "
+            "For DICOM, give the series' folder."
         )
     with ExitStack() as stack:
         source: str | Path = path

@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 import SimpleITK as sitk
 
+from ..anatomy.tissue import AIR_HU
 from ..errors import InputError
 from ..geometry import Grid, Volume
 from ..geometry.grid import is_square
@@ -15,7 +16,6 @@ from .files import read_file
 from .quiet import quiet_itk
 
 Source: TypeAlias = str | os.PathLike[str] | sitk.Image | Volume
-AIR_HU = -1000.0
 
 
 class LoadedVolume(Volume):
@@ -23,11 +23,6 @@ class LoadedVolume(Volume):
 
     def to_sitk(self) -> sitk.Image:
         return image_of(self)
-
-
-def read_volume(source: Source) -> LoadedVolume:
-    """Read a NIfTI, NRRD or MetaImage file, a folder with one DICOM CT series, or a SimpleITK image."""
-    return read_named(source, "The image", outside=AIR_HU)
 
 
 def read_named(source: Source, role: str, outside: float) -> LoadedVolume:
@@ -78,13 +73,10 @@ def _unsheared(image: sitk.Image, outside: float) -> sitk.Image:
     direction = np.reshape(image.GetDirection(), (3, 3))
     if is_square(direction):
         return image
-    if not abs(np.linalg.det(direction)) > 0.5:
-        raise ValueError("its axes are nearly parallel")
-    axes, steps = np.linalg.qr(direction * image.GetSpacing())
-    frame = Grid(1, np.abs(steps.diagonal()), image.GetOrigin(), axes * np.sign(steps.diagonal()))
+    frame = Grid.squared(direction * image.GetSpacing(), image.GetOrigin())
     corners = itertools.product(*((0, n - 1) for n in image.GetSize()))
-    span = frame.lps_to_index([image.TransformIndexToPhysicalPoint(corner) for corner in corners]).round()
-    return resampled(image, frame.box(span.min(0), span.max(0) + 1), sitk.Transform(), outside)
+    grid = frame.spanning([image.TransformIndexToPhysicalPoint(corner) for corner in corners])
+    return resampled(image, grid, sitk.Transform(), outside)
 
 
 def volume_of(image: sitk.Image) -> LoadedVolume:

@@ -4,6 +4,7 @@ from functools import lru_cache
 from pathlib import Path
 
 import torch
+from safetensors import SafetensorError
 from safetensors.torch import load_file
 
 from ..catalogue import ModelCard, read_card
@@ -27,6 +28,8 @@ def read_network(path: Path) -> Network:
         with torch.random.fork_rng(devices=[]), torch.device("cpu"):
             network = build_network(card)
             network.load_state_dict(load_file(path))
+    except SafetensorError as error:
+        raise InputError(f"{path} is damaged: its weights cannot be read.") from error
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"The weights in {path} do not fit the architecture that it names.") from error
     if not all(weights.isfinite().all() for weights in network.parameters()):

@@ -34,9 +34,14 @@ def slab(base: SkullBase, heights_mm: tuple[float, float], like: Tensor) -> Regi
 
 
 def near_bone(region: Region | None, density: Image) -> Region:
-    """The bone of a region, with enough around it to hold its edges. It serves the density's own grid only."""
-    bone = blur((density.values > _BONE_DENSITY).float(), 3 / density.grid.spacing_mm) > 0.05
-    return lambda grid: bone & region(grid) if region else bone
+    """The bone of a region, with enough around it to hold its edges."""
+    bone = Image(blur((density.values > _BONE_DENSITY).float(), 3 / density.grid.spacing_mm), density.grid)
+
+    def near(grid: Grid) -> Tensor:
+        chosen = (bone if grid is bone.grid else resample(bone, grid)).values > 0.05
+        return chosen & region(grid) if region else chosen
+
+    return near
 
 
 def masked(mask: Volume, like: Tensor) -> tuple[Region, np.ndarray]:

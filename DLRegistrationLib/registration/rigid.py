@@ -43,6 +43,7 @@ def register(
     network: ACSwinNet,
     focus: str = FOCUSES[0],
     roi: Volume | None = None,
+    bone_only: bool = False,
     refine: bool = True,
     progress: Progress = no_progress,
 ) -> Outcome:
@@ -68,6 +69,10 @@ def register(
     else:
         parts = _head_and_neck(overlap, base, focus) or [_Part("overlap", None, overlap.tissue_mm(None), start)]
     main = parts[0]
+    doubts = [NO_HEAD] if main.region is None and focus != "whole" else []
+    if bone_only:
+        for part in parts:
+            part.region = regions.near_bone(part.region, fixed)
     # The network knows heads and necks. Elsewhere it would spoil a start that has already been fitted.
     if not refine or main.name == "head":
         for part in parts:
@@ -81,8 +86,7 @@ def register(
     progress(0.9, "Checking the match")
     overlap = Overlap(*middle, main.fixed_to_moving)
     evidence = _evidence(main, overlap)
-    doubts = [NO_HEAD] if main.region is None and focus != "whole" else []
-    doubts += rigid_doubts(main.name, evidence)
+    doubts += rigid_doubts(main.name, evidence, bone_only)
     for part in parts[1:]:
         if lost := lost_part_doubts(part.name, _agreement(overlap, part.region, part)):
             parts.remove(part)

@@ -45,7 +45,7 @@ class RigidEvidence:
     shared_ml: float
 
 
-def rigid_doubts(part: str, evidence: RigidEvidence) -> list[Doubt]:
+def rigid_doubts(part: str, evidence: RigidEvidence, bone_only: bool) -> list[Doubt]:
     poor = (
         f"The edges in the {part} agree poorly ({evidence.agreement:.2f} of 1): the match may be wrong, the scans may "
         "show different patients, or the anatomy may leave one direction undetermined."
@@ -57,7 +57,7 @@ def rigid_doubts(part: str, evidence: RigidEvidence) -> list[Doubt]:
         doubts = [Doubt("check", f"The bones in the {part} agree, but the soft tissue does not: it may have moved.")]
     else:
         doubts = _unless_above(evidence.agreement, 0.6, 0.2, poor)
-    small = f"The scans share only {evidence.shared_ml:.0f} ml of tissue in the {part}."
+    small = f"The scans share only {evidence.shared_ml:.0f} ml of {'bone' if bone_only else 'tissue'} in the {part}."
     return doubts + _unless_above(evidence.shared_ml, 50, 2, small)
 
 

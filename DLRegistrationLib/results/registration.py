@@ -27,6 +27,7 @@ class Registration:
     evidence: dict[str, float]
     model: str
     device: str
+    device_note: str  # why a GPU was passed over, if one was
     options: dict[str, Any]
     seconds: dict[str, float]  # "registration" alone, and the "total" with reading and loading
     fixed_to_moving: Rigid | Field = field(repr=False)
@@ -54,6 +55,22 @@ class Registration:
         """The moving scan on the fixed grid, as float32; -1000 where the moving scan does not reach."""
         return resampled(image_of(self.moving), self.fixed.grid, self.to_sitk())
 
+    def record(self, more_seconds: float = 0) -> dict[str, Any]:
+        """The content of result.json."""
+        seconds = self.seconds | {"total": self.seconds["total"] + more_seconds}
+        return {
+            "format_version": FORMAT_VERSION,
+            "kind": self.kind,
+            "verdict": self.verdict,
+            "reasons": self.reasons,
+            "evidence": {name: round(value, 3) for name, value in self.evidence.items()},
+            "model": self.model,
+            "device": self.device,
+            "device_note": self.device_note,
+            "options": self.options,
+            "seconds": {name: round(value, 3) for name, value in seconds.items()},
+        }
+
     def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write transform.h5, warped.nrrd, fusion.png and result.json."""
         from ..clinic.fusion import fusion_picture
@@ -66,16 +83,5 @@ class Registration:
             white = _WHITE_DENSITY[self.kind]
             picture = fusion_picture(self.fixed, self.moving, transform, self.centre_mm, white, self.verdict)
             picture.save(scratch / "fusion.png", compress_level=1)
-            seconds = self.seconds | {"total": self.seconds["total"] + time.perf_counter() - began}
-            record = {
-                "format_version": FORMAT_VERSION,
-                "kind": self.kind,
-                "verdict": self.verdict,
-                "reasons": self.reasons,
-                "evidence": {name: round(value, 3) for name, value in self.evidence.items()},
-                "model": self.model,
-                "device": self.device,
-                "options": self.options,
-                "seconds": {name: round(value, 3) for name, value in seconds.items()},
-            }
+            record = self.record(time.perf_counter() - began)
             (scratch / "result.json").write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")

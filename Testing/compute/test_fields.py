@@ -1,12 +1,15 @@
 import numpy as np
 import pytest
+import SimpleITK as sitk
 import torch
 
+from DLRegistrationLib.compute import warping
 from DLRegistrationLib.compute.fields import field_value, inverse_field, least_jacobian, then_rigid, unfolded
 from DLRegistrationLib.compute.image import Image
-from DLRegistrationLib.geometry import Grid, Rigid
+from DLRegistrationLib.geometry import Field, Grid, Rigid
 from DLRegistrationLib.io.transforms import sitk_transform
-from Testing.support import distances, mapped, random_grid
+from DLRegistrationLib.io.volumes import image_of, resampled
+from Testing.support import distances, mapped, random_grid, random_volume
 
 seeds = pytest.mark.parametrize("seed", range(4))
 
@@ -65,3 +68,16 @@ def test_the_inverse_undoes_a_turned_field_that_slides():
     misses = distances(inverse_field(field, rigid.carry(grid))(field(points)), points)
     assert misses.mean() < 0.05
     assert misses.max() < 0.5
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_scan_warped_in_slabs_is_what_simpleitk_resamples(seed, monkeypatch):
+    monkeypatch.setattr(warping, "_SLAB_VOXELS", 5000)
+    moving, axes = random_volume(seed, (41, 37, 33)), random_grid(seed + 50).direction
+    grid = Grid.centred((47, 45, 30), 1.3, moving.grid.index_to_lps((8, 9, 26)), axes)
+    knots = grid.with_spacing(4).widened(1)
+    field = Field((4 * np.sin(knots.points_mm() / 9)).astype(np.float32), knots)
+    expected = sitk.GetArrayFromImage(resampled(image_of(moving), grid, sitk_transform(field)))
+    found = np.concatenate([voxels for _, voxels in warping.warped_slabs(moving, grid, field)])
+    assert 0.02 < (expected == -1000).mean() < 0.9
+    assert (np.abs(found - expected) > 0.2).sum() <= 1  # a point can lie on the very edge

@@ -103,10 +103,11 @@ def test_local_contrast_ignores_gain_offset_and_unseen_voxels():
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
-def test_a_gpu_that_does_not_work_means_the_cpu_unless_it_was_asked_for(monkeypatch, caplog):
+def test_a_gpu_that_does_not_work_means_the_cpu_unless_it_was_asked_for(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    assert choose_device("auto").type == "cpu"
-    assert "cannot be used" in caplog.text
+    device, note = choose_device("auto")
+    assert device.type == "cpu"
+    assert "cannot be used" in note
     with pytest.raises(InputError, match="cannot be used"):
         choose_device("cuda")
 

@@ -3,7 +3,7 @@ import pytest
 import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
-from DLRegistrationLib.geometry import Field, Grid, Rigid
+from DLRegistrationLib.geometry import Field, Grid, Move, Rigid
 from DLRegistrationLib.io.transforms import sitk_transform
 from DLRegistrationLib.io.volumes import image_of, volume_of
 from Testing.support import mapped, random_grid, random_volume, voxel_points
@@ -82,3 +82,24 @@ def test_a_field_moves_points_as_simpleitk_does(seed):
     field = Field(rng.normal(0, 3, (*grid.shape, 3)).astype(np.float32), grid)
     points = grid.index_to_lps(rng.random((50, 3)) * (grid.size - 1))
     np.testing.assert_allclose(field(points), mapped(sitk_transform(field), points), atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_six_numbers_are_a_shift_and_then_simpleitks_euler_rotation(seed):
+    rng = np.random.default_rng(seed)
+    move, centre_mm, point_mm = Move(*rng.uniform(-60, 60, 6)), rng.normal(0, 300, 3), rng.normal(0, 300, 3)
+    turn = sitk.Euler3DTransform(centre_mm.tolist(), *np.radians(move[3:]))
+    np.testing.assert_allclose(move.rigid(centre_mm)(point_mm), turn.TransformPoint((point_mm + move[:3]).tolist()))
+    np.testing.assert_allclose(Move.of(move.rigid(centre_mm), centre_mm), move)
+
+
+@pytest.mark.parametrize(
+    ("name", "part", "goes"),
+    [
+        ("chin_down_deg", (0, -1, 0), (0, 0, -1)),
+        ("tilt_left_deg", (0, 0, 1), (1, 0, 0)),
+        ("turn_left_deg", (0, -1, 0), (1, 0, 0)),
+    ],
+)
+def test_each_angle_moves_the_nose_or_the_crown_as_its_name_says(name, part, goes):
+    np.testing.assert_allclose(Move(*[0] * 6)._replace(**{name: 90}).rigid(np.zeros(3))(part), goes, atol=1e-12)

@@ -53,7 +53,7 @@ def test_a_failed_match_exits_with_3_and_keeps_its_options_and_reasons(scans, tm
     flags = ["--out", str(tmp_path), "--focus", "whole", "--no-refine", "--device", "cpu", "--model", "head-neck"]
     assert main(["rigid", str(scans / "ct.nrrd"), str(scans / "exhale.nii"), *flags]) == 3
     record = json.loads((tmp_path / "result.json").read_text())
-    assert (record["verdict"], record["options"]) == ("failed", {"focus": "whole", "refine": False})
+    assert (record["verdict"], record["options"]) == ("failed", {"focus": "whole", "bone_only": False, "refine": False})
     assert record["reasons"]
 
 

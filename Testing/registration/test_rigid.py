@@ -8,6 +8,7 @@ from DLRegistrationLib.compute.image import Image
 from DLRegistrationLib.geometry import Grid, Rigid, Volume
 from DLRegistrationLib.io.volumes import image_of
 from DLRegistrationLib.phantoms import head_pair
+from DLRegistrationLib.phantoms.scanning import Phantom, noisy_volume
 from DLRegistrationLib.registration.field_of_view import field_of_view
 from Testing.support import distances, errors_mm, images_of, mapped, with_header_moved
 
@@ -133,3 +134,21 @@ def test_a_neck_that_finds_no_match_is_left_out_and_named(head):
     assert result.verdict == "check"
     assert "No match was found for the neck" in result.reasons[0]
     assert errors_mm(result, head).mean() < 0.2
+
+
+def test_bone_only_follows_the_spine_where_the_soft_tissue_has_moved():
+    def scan(soft_mm):
+        body, rng = Phantom((-110, -110, -80), (110, 110, 80), 2), np.random.default_rng(0)
+        body.paint(0, soft_mm, (95, 95, 70))
+        for centre_mm in rng.uniform((-60, -70, -40), (60, -10, 40), (40, 3)):
+            body.paint(-700, centre_mm + soft_mm, 7)
+        for z in range(-40, 41, 20):
+            body.paint(800, (z / 4, 40, z), (16, 11, 7))
+        return image_of(noisy_volume(body.hu, body.grid, 10, np.random.default_rng(soft_mm[0])))
+
+    scans = scan((0, 0, 0)), scan((4, 0, 0))
+    for bone_only, left_mm in ((True, 0), (False, 4)):
+        found = (
+            dlr.register_rigid(*scans, roi=scans[0] > -2000, bone_only=bone_only).to_sitk().TransformPoint((0, 0, 0))
+        )
+        np.testing.assert_allclose(found, (left_mm, 0, 0), atol=0.7)

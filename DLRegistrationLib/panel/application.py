@@ -1,0 +1,75 @@
+"""Every call that only the full application has. The tests stand in for exactly these."""
+
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import ctk
+import qt
+import slicer
+
+from ..errors import InputError, WorkerError
+from ..scene.nodes import Node
+from ..worker.client import Interpreter
+
+_OTHER_PYTHON = "DLRegistration/Python"  # in the application's settings: a scene must never name a program to run
+# Threads that spin for long are several times slower while Slicer renders. Never spinning is twice as slow always.
+_SHARING_CORES = {"GOMP_SPINCOUNT": "10000"}
+
+
+def process_events() -> None:
+    slicer.app.processEvents()
+
+
+def when_started(callback: Callable[[], object]) -> None:
+    slicer.app.connect("startupCompleted()", callback)
+
+
+def collapsible(text: str, collapsed: bool) -> Any:
+    section = ctk.ctkCollapsibleButton()
+    section.text, section.collapsed = text, collapsed
+    return section
+
+
+def open_dicom_browser() -> None:
+    slicer.util.selectModule("DICOM")
+
+
+def show_chart(chart: Node) -> None:
+    slicer.modules.plots.logic().ShowChartInLayout(chart)
+
+
+def other_python() -> str:
+    return str(qt.QSettings().value(_OTHER_PYTHON) or "")
+
+
+def set_other_python(path: str) -> None:
+    qt.QSettings().setValue(_OTHER_PYTHON, path)
+
+
+def interpreter() -> Interpreter:
+    # Slicer's environment would point another Python at Slicer's libraries.
+    python = other_python() or shutil.which("PythonSlicer")
+    environment = slicer.util.startupEnvironment() if other_python() else os.environ
+    if not python:
+        raise WorkerError("PythonSlicer was not found. Start Slicer by its launcher.")
+    return python, {**_SHARING_CORES, **environment}
+
+
+def pip_install(arguments: list[str], constraints: Path) -> None:
+    import slicer.packaging
+
+    slicer.packaging.pip_install(arguments, constraints=constraints, requester="DLRegistration")
+
+
+def install_torch(version: str) -> None:
+    """The PyTorch extension picks the build that suits the graphics driver."""
+    try:
+        import PyTorchUtils
+    except ImportError as error:
+        raise InputError(
+            "First install the extension 'PyTorch' (View > Extensions Manager), restart Slicer, and try again."
+        ) from error
+    PyTorchUtils.PyTorchUtilsLogic().installTorch(askConfirmation=False, torchVersionRequirement=version)

@@ -1,0 +1,131 @@
+"""Registration from Slicer's Python console: nodes in, nodes out. The application stays alive while a call waits."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
+from typing import Any, ClassVar
+
+from ..catalogue import find_model
+from ..errors import InputError
+from ..options import Progress, no_progress
+from ..scene import comparisons, measures
+from ..scene.nodes import Node
+from ..scene.regions import Region
+from ..scene.results import Pair, Result, results
+from ..scene.scans import Scan, phases_of
+from ..scene.settings import Settings
+from ..scene.space import field_of
+from ..scene.volumes import add_volume
+from ..steps import Steps
+from . import jobs
+from .display import Display
+from .tasks import Task
+
+
+class Logic:
+    """Options are those of the library's functions: focus, roi, bone_only, refine, model, device and progress."""
+
+    getParameterNode: Callable[[], Node]  # from Slicer's base class
+    _display: ClassVar[Display | None] = None
+
+    @property
+    def settings(self) -> Settings:
+        return Settings(self.getParameterNode)
+
+    @property
+    def display(self) -> Display:
+        Logic._display = Logic._display or Display(self.settings)  # there is one set of slice views
+        return Logic._display
+
+    def load(self, *paths: str | os.PathLike[str]) -> list[Node]:
+        """A volume node for each file, and for each volume file and DICOM series in each folder."""
+        return Task(
+            jobs.load([os.path.abspath(os.path.expanduser(path)) for path in paths], False, no_progress)
+        ).result()
+
+    def register_rigid(self, ct: Node, cbct: Node, **options: Any) -> Result:
+        return self.start_rigid(ct, cbct, **options).result()
+
+    def register_deformable(self, fixed: Node, moving: Node, **options: Any) -> Result:
+        return self.register_4dct([fixed, moving], 0, **options)
+
+    def register_4dct(self, phases: Node | Sequence[Node], reference: Any, **options: Any) -> Result:
+        """Register a sequence's phases, or a list of volumes, to one of them: a node, a position or an index value."""
+        return self.start_4dct(phases, reference, **options).result()
+
+    def start_rigid(self, ct: Node, cbct: Node, *, roi: Region = None, **options: Any) -> Task[Result]:
+        scans = [Scan.of(ct, "The CT"), Scan.of(cbct, "The CBCT")]
+        return Task(self._job("rigid", scans, scans[0], roi, options, {"focus", "bone_only"}))
+
+    def start_4dct(self, phases: Node | Sequence[Node], reference: Any, **options: Any) -> Task[Result]:
+        scans = phases_of(phases)
+        if isinstance(reference, int):
+            found = scans[reference:][:1] if reference >= -len(scans) else []
+        elif isinstance(reference, str):
+            found = [scan for scan in scans if reference in (scan.index_value, scan.name)]
+        else:
+            found = [scan for scan in scans if scan == Scan.of(reference, "The reference")]
+        if len(set(found)) != 1:
+            raise InputError(f"The reference must be one of the phases: {', '.join(scan.name for scan in scans)}.")
+        return Task(self._job("deformable", scans, found[0], None, options, set()))
+
+    def results(self) -> list[Result]:
+        """The scene's results, the oldest first."""
+        return results()
+
+    def show(self, pair: Pair, **view: Any) -> None:
+        """Show a pair in the slice views. The keywords are mode, before, window and field."""
+        display = self.display
+        current = display.view
+        chosen = replace(current, **{"mode": "magenta-green" if current.mode == "off" else current.mode, **view})
+        display.choose(pair.result, fresh=display.result != pair.result or current.mode == "off")
+        if "window" not in view:
+            chosen = replace(chosen, window=display.view.window)
+        self.settings.update(pair=pair.number, **asdict(chosen))
+        display.update().result()
+
+    def nudge(self, pair: Pair, **change: float) -> None:
+        """Add to a rigid pair's six numbers, named as in `pair.move`."""
+        pair.nudge(**change)
+        self._catch_up(pair)
+
+    def reset(self, pair: Pair) -> None:
+        """Undo all nudges."""
+        pair.reset()
+        self._catch_up(pair)
+
+    def jacobian(self, pair: Pair) -> Node:
+        """A volume node of the tissue's volume in the moving scan over its volume in the fixed scan."""
+        if pair.result.kind == "rigid":
+            raise InputError("A rigid transform changes no volume.")
+        ratios = Task(comparisons.jacobian(field_of(pair.transform))).result()
+        node = add_volume(
+            ratios, f"Volume in {pair.name} over volume in {pair.result.record['fixed']['name']}", (0.6, 1.4)
+        )
+        return pair.result.adopt(f"jacobian{pair.number}", node)
+
+    def profile(self, pair: Pair, line: Node) -> Node:
+        """A chart node of both scans' values along a line in the fixed scan."""
+        Task(pair.catch_up()).result()
+        return measures.profile(pair, line)
+
+    def landmark_errors(self, pair: Pair, fixed_points: Node, moving_points: Node) -> Node:
+        """A table node of each landmark's error before and after. The lists are paired by order."""
+        Task(pair.catch_up()).result()
+        return measures.landmark_errors(pair, fixed_points, moving_points)
+
+    def _catch_up(self, pair: Pair) -> None:
+        Task(pair.catch_up()).result()
+        if self.display.pair == pair:
+            self.display.update().result()
+
+    def _job(
+        self, kind: str, scans: list[Scan], fixed: Scan, roi: Region, options: dict[str, Any], own: set[str]
+    ) -> Steps[Result]:
+        self.display  # noqa: B018 - it cancels runs when the scene closes
+        progress: Progress = options.pop("progress", None) or no_progress
+        if unknown := set(options) - {"refine", "model", "device", *own}:
+            raise InputError(f"A {kind} registration has no option {', '.join(sorted(unknown))}.")
+        if options.get("model") is not None:
+            options["model"] = str(find_model(options["model"], kind).resolve())  # the worker is in another folder
+        return jobs.register(kind, scans, fixed, roi, options, progress)

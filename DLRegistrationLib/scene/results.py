@@ -1,0 +1,294 @@
+"""A run's result in the scene: ordinary nodes, and a hidden record that ties them to the scans."""
+
+import json
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import slicer
+
+from ..errors import InputError
+from ..geometry import Field, Grid, Move, Rigid
+from ..steps import Steps, guarded
+from .nodes import Node, add_node, file_under, fill_table, is_present, nodes_of, parent_item, remove
+from .scans import Scan
+from .space import flipped, interpolate_linearly, linear_transform, rigid_of, set_transform
+from .volumes import SceneVolume, add_volume, resampled
+from .wording import MOVE_WORDS, WINDOWS, in_words
+
+FORMAT_VERSION = 1
+MADE_HERE = "DLRegistration.Result"  # an attribute of every node that a run adds, with a value for each run
+_RECORD = "record"
+_VERDICTS = ("ok", "check", "failed")
+
+
+@dataclass(frozen=True, eq=False)
+class Registered:
+    """One moving scan's outcome, before it enters the scene."""
+
+    scan: Scan
+    displayed: SceneVolume
+    record: dict[str, Any]  # as in result.json
+    fixed_to_moving: Rigid | Field
+    centre_mm: np.ndarray
+    warped: SceneVolume
+
+
+@dataclass(frozen=True)
+class Result:
+    """One run: a fixed scan, and a pair for each moving scan. It reads the scene anew each time."""
+
+    node: Node
+
+    @property
+    def name(self) -> str:
+        return str(self.node.GetName())
+
+    @property
+    def kind(self) -> str:
+        return str(self.record["pairs"][0]["result"]["kind"])
+
+    @property
+    def pairs(self) -> list["Pair"]:
+        """In the order of the phases. One whose transform has been deleted is gone."""
+        return [pair for n in range(len(self.record["pairs"])) if (pair := Pair(self, n)).transform]
+
+    @property
+    def verdict(self) -> str:
+        """The worst of its pairs'."""
+        return max((pair.verdict for pair in self.pairs), key=_VERDICTS.index)
+
+    @property
+    def table(self) -> Node:
+        return self.node.GetNodeReference("table")
+
+    @property
+    def record(self) -> dict[str, Any]:
+        return dict(json.loads(self.node.GetParameter(_RECORD)))
+
+    def fixed(self) -> SceneVolume:
+        return self._recall("fixed", self.record["fixed"])
+
+    def remove(self) -> None:
+        """Take all that the run and its review added out of the scene."""
+        hierarchy, roles = slicer.mrmlScene.GetSubjectHierarchyNode(), self.node.GetNumberOfNodeReferenceRoles()
+        folders = {parent_item(pair.transform) for pair in self.pairs} - {hierarchy.GetSceneItemID()}
+        for role in [self.node.GetNthNodeReferenceRole(n) for n in range(roles)]:
+            node = self.node.GetNodeReference(role)
+            if node and node.GetAttribute(MADE_HERE) == self.node.GetAttribute(MADE_HERE):
+                remove(node)
+        for folder in folders:
+            if hierarchy.GetItemName(folder) == self.name and not hierarchy.GetNumberOfItemChildren(folder):
+                hierarchy.RemoveItem(folder)
+        remove(self.node)
+
+    def add(self, role: str, class_name: str, name: str) -> Node:
+        """The result's node of a role, made and filed beside the others if there is none."""
+        return self.node.GetNodeReference(role) or self.adopt(role, add_node(class_name, name))
+
+    def adopt(self, role: str, node: Node) -> Node:
+        if pairs := self.pairs:
+            file_under(parent_item(pairs[0].transform), node)
+        node.SetAttribute(MADE_HERE, self.node.GetAttribute(MADE_HERE))
+        self.node.SetNodeReferenceID(role, node.GetID())
+        return node
+
+    def _recall(self, role: str, entry: dict[str, Any]) -> SceneVolume:
+        """A scan where it was at the run. Users go on to put it under the result's transform, or harden that."""
+        scan = Scan(self.node.GetNodeReference(role), entry["index_value"])
+        grid = Grid(**entry["grid"])
+        if scan.node and scan.fingerprint() == entry["fingerprint"]:
+            return SceneVolume.sharing(scan.scalars, grid)
+        if scan.node and scan.fingerprint(slice_step=-1) == entry["fingerprint"]:
+            # Slicer reverses the slices of a left-handed volume when it reads a saved scene.
+            last_mm = grid.index_to_lps((0, 0, grid.size[2] - 1))
+            return SceneVolume.sharing(
+                scan.scalars, Grid(grid.size, grid.spacing_mm, last_mm, grid.direction * [1, 1, -1])
+            )
+        raise InputError(f"'{entry['name']}' has been removed or changed since the registration.")
+
+    def _remember(self, role: str, scan: Scan, displayed: SceneVolume) -> dict[str, Any]:
+        name = scan.name
+        if displayed.image.GetPointData().GetScalars() is not scan.scalars:
+            scan = Scan(self.adopt(role, add_volume(displayed, f"{name} as displayed", WINDOWS["all"][1])))
+        self.node.SetNodeReferenceID(role, scan.node.GetID())
+        grid = {key: value.tolist() for key, value in vars(displayed.grid).items()}
+        return {"name": name, "index_value": scan.index_value, "fingerprint": scan.fingerprint(), "grid": grid}
+
+    def _write(self, record: dict[str, Any]) -> None:
+        self.node.SetParameter(_RECORD, json.dumps(record))
+
+    def _fill_table(self) -> None:
+        rows = [pair._row() for pair in self.pairs]
+        if self.table and rows:
+            fill_table(self.table, {name: [row[name] for row in rows] for name in rows[0]})
+
+
+@dataclass(frozen=True)
+class Pair:
+    result: Result
+    number: int
+
+    @property
+    def transform(self) -> Node:
+        """Carries the moving scan, and whatever is drawn on it, onto the fixed scan."""
+        return self.result.node.GetNodeReference(f"transform{self.number}")
+
+    @property
+    def warped(self) -> Node:
+        """The moving scan on the fixed scan's grid."""
+        return self.result.node.GetNodeReference(f"warped{self.number}")
+
+    @property
+    def name(self) -> str:
+        return str(self._entry["moving"]["name"])
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """What result.json would hold."""
+        return dict(self._entry["result"])
+
+    @property
+    def verdict(self) -> str:
+        return str(self.record["verdict"])
+
+    @property
+    def reasons(self) -> list[str]:
+        return list(self.record["reasons"])
+
+    @property
+    def centre_mm(self) -> np.ndarray:
+        return np.array(self._entry["centre_mm"])
+
+    @property
+    def move(self) -> Move:
+        """What a rigid transform, as it stands, does to the moving scan. It is no couch correction."""
+        return Move.of(rigid_of(self._rigid_node()).inverse(), self.centre_mm)
+
+    @property
+    def automatic_move(self) -> Move:
+        self._rigid_node()
+        return Move(*self._entry["automatic_move"])
+
+    @property
+    def is_nudged(self) -> bool:
+        return self.result.kind == "rigid" and not _same(self.move, self.automatic_move)
+
+    def nudge(self, **change: float) -> None:
+        """Add to the numbers of `move`. That changes the transform; `catch_up` brings the warped volume after it."""
+        move = self.move._asdict()
+        if not (set(change) <= set(move) and np.isfinite(list(change.values())).all()):
+            raise InputError(f"A nudge is a finite number for any of: {', '.join(move)}.")
+        self._set_move(Move(*(value + change.get(name, 0) for name, value in move.items())))
+
+    def reset(self) -> None:
+        self._set_move(self.automatic_move)
+
+    def moving(self) -> SceneVolume:
+        return self.result._recall(f"moving{self.number}", self._entry["moving"])
+
+    def after(self) -> SceneVolume:
+        return self.result._recall(f"warped{self.number}", self._entry["warped"])
+
+    def check_present(self) -> None:
+        if not (is_present(self.result.node) and self.transform):
+            raise InputError("The result has been removed from the scene.")
+
+    def catch_up(self) -> Steps[None]:
+        """Make the warped volume and the table agree with the transform, wherever in Slicer that was edited."""
+        self.check_present()
+        if self.result.kind != "rigid":
+            interpolate_linearly(self.transform)
+            return
+        move = self.move
+        if _same(move, self._entry["warped_move"]):
+            return
+        self.result._fill_table()
+        grid = Grid(**self._entry["warped"]["grid"])
+        steps = resampled(self.moving(), grid, linear_transform(rigid_of(self.transform).matrix))
+        warped = yield from guarded(steps, self.check_present)
+        self._store_warped(warped, move)
+
+    def _store_warped(self, warped: SceneVolume, move: Move | None) -> None:
+        result, role = self.result, f"warped{self.number}"
+        if self.warped:
+            warped.put_in(self.warped)
+        else:
+            name = f"{self.name} on {result.record['fixed']['name']}{_mark(self.verdict)}"
+            result.adopt(role, add_volume(warped, name, WINDOWS["all"][1]))
+        record = result.record
+        record["pairs"][self.number] |= {
+            "warped": result._remember(role, Scan(self.warped), warped),
+            "warped_move": move,
+        }
+        result._write(record)
+
+    def _set_move(self, move: Move) -> None:
+        set_transform(self.transform, move.rigid(self.centre_mm).inverse())
+
+    def _rigid_node(self) -> Node:
+        self.check_present()
+        if self.result.kind != "rigid":
+            raise InputError("Only a rigid result has six numbers.")
+        return self.transform
+
+    def _row(self) -> dict[str, Any]:
+        record = self.record
+        verdict = f"nudged by hand (before: {self.verdict})" if self.is_nudged else self.verdict
+        row = {"Moving scan": self.name, "Fixed scan": self.result.record["fixed"]["name"], "Verdict": verdict}
+        if self.result.kind == "rigid" and self.verdict != "failed":
+            for axis, (words, value) in enumerate(zip(MOVE_WORDS, self.move, strict=True)):
+                row[f"Image {'shift' if axis < 3 else 'rotation'}: {words.axis}"] = in_words(value, words)
+            row["About the point"] = "RAS {:.1f}, {:.1f}, {:.1f}".format(*flipped(self.centre_mm))
+        details = {"Model": record["model"], "Device": record["device"], "Seconds": record["seconds"]["registration"]}
+        return row | {"Reasons": " ".join(self.reasons)} | details
+
+    @property
+    def _entry(self) -> dict[str, Any]:
+        return dict(self.result.record["pairs"][self.number])
+
+
+def results() -> list[Result]:
+    """The oldest first. A later version's are passed over; their ordinary nodes still serve."""
+    found = (Result(node) for node in nodes_of("vtkMRMLScriptedModuleNode") if node.GetAttribute(MADE_HERE))
+    return [result for result in found if result.record["format_version"] <= FORMAT_VERSION and result.pairs]
+
+
+def add_result(fixed: Scan, displayed: SceneVolume, outcomes: Sequence[Registered], fixed_place: int) -> Result:
+    """`fixed_place` is how many of the moving scans come before the fixed one in a breath."""
+    what = outcomes[0].scan.name if len(outcomes) == 1 else f"{len(outcomes)} phases"
+    result = Result(add_node("vtkMRMLScriptedModuleNode", f"Registration of {what} to {fixed.name}"))
+    hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+    folder = hierarchy.CreateFolderItem(parent_item(fixed.shown_node), result.name)
+    record: dict[str, Any] = {"format_version": FORMAT_VERSION, "fixed_place": fixed_place, "pairs": []}
+    result._write(record)
+    result.node.SetAttribute(MADE_HERE, uuid.uuid4().hex)
+    for number, outcome in enumerate(outcomes):
+        found, name = outcome.fixed_to_moving, f"{outcome.scan.name} to {fixed.name}{_mark(outcome.record['verdict'])}"
+        is_rigid = isinstance(found, Rigid)
+        transform = result.add(f"transform{number}", f"vtkMRML{'Linear' if is_rigid else 'Grid'}TransformNode", name)
+        set_transform(transform, found)
+        file_under(folder, transform)
+        move = Move.of(found.inverse(), outcome.centre_mm) if isinstance(found, Rigid) else None
+        record["pairs"].append(
+            {"result": outcome.record, "centre_mm": outcome.centre_mm.tolist(), "automatic_move": move}
+        )
+        result._write(record)
+        record["pairs"][-1]["moving"] = result._remember(f"moving{number}", outcome.scan, outcome.displayed)
+    record["fixed"] = result._remember("fixed", fixed, displayed)
+    result._write(record)
+    for pair, outcome, entry in zip(result.pairs, outcomes, record["pairs"], strict=True):
+        pair._store_warped(outcome.warped, entry["automatic_move"])
+    result.add("table", "vtkMRMLTableNode", f"Summary of {what} to {fixed.name}")
+    result._fill_table()
+    return result
+
+
+def _mark(verdict: str) -> str:
+    return " (FAILED)" if verdict == "failed" else ""
+
+
+def _same(a: Sequence[float], b: Sequence[float]) -> bool:
+    return bool(np.abs(np.subtract(a, b)).max() < 1e-3)  # a saved matrix is rounded
