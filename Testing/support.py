@@ -90,3 +90,11 @@ def is_alive(pid):
         b"",
         b"Z",
     )
+
+
+def ball_labels(grid, grid_to_head):
+    """Five structures of the head phantom: three in the head and two in the neck."""
+    points_mm = grid_to_head(grid.points_mm())
+    centres_mm = [(32, -70, 40), (-32, -70, 40), (0, 0, 30), (0, 8, -60), (0, -30, -70)]
+    masks = [np.linalg.norm(points_mm - centre, axis=-1) < 16 for centre in centres_mm]
+    return Volume(np.select(masks, [1, 2, 3, 4, 5]).astype(np.uint8), grid)

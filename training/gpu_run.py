@@ -6,7 +6,6 @@ Needs only torch, numpy, scipy, safetensors and the training cache: python -m tr
 import argparse
 import json
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -15,10 +14,9 @@ import torch
 from DLRegistrationLib.catalogue import DEFAULT_MODELS, find_model
 from DLRegistrationLib.compute.device import choose_device
 from DLRegistrationLib.networks.loading import shared_network
-from DLRegistrationLib.phantoms import PhantomPair, chest_pair, head_pair
-from DLRegistrationLib.registration import deformable, rigid
-from DLRegistrationLib.registration.verdict import Outcome
+from DLRegistrationLib.phantoms import PhantomPair
 
+from .board import REGISTER, phantom
 from .cache import CACHE
 from .train import train
 
@@ -28,14 +26,13 @@ _MOST_DIFFERENCE_MM = 0.05
 def _register(kind: str, pair: PhantomPair, model: Path, device: torch.device) -> tuple[np.ndarray, float]:
     """Where the phantom's points go, and the seconds that took."""
     network, began = shared_network(model, device), time.perf_counter()
-    register: Callable[..., Outcome] = rigid.register if kind == "rigid" else deformable.register
-    outcome = register(pair.fixed, pair.moving, network)
+    outcome = REGISTER[kind](pair.fixed, pair.moving, network)
     return outcome.fixed_to_moving(pair.fixed_points_mm), time.perf_counter() - began
 
 
 def gpu_run(out: Path, minutes: float, cache: Path, device: str, batch_size: int) -> bool:
     """Whether the device agrees with the CPU. The models and report.json go to `out`."""
-    where, pairs = choose_device(device)[0], {"rigid": head_pair(), "deformable": chest_pair()}
+    where, pairs = choose_device(device)[0], {kind: phantom(kind) for kind in DEFAULT_MODELS}
     report: dict[str, dict[str, float]] = {kind: {} for kind in pairs}
 
     def note(kind: str, **figures: float) -> None:
@@ -52,7 +49,16 @@ def gpu_run(out: Path, minutes: float, cache: Path, device: str, batch_size: int
         name = DEFAULT_MODELS[kind]
         model = out / f"{name}.safetensors"
         # A new seed, or the run would repeat the pairs that the model has already seen.
-        train(name, minutes / 2, model, cache, name, device, batch_size, seed=int(time.time()))
+        train(
+            name,
+            model,
+            cache,
+            changes=[f"batch_size={batch_size}"],
+            minutes=minutes / 2,
+            start=name,
+            seed=int(time.time()),
+            device=device,
+        )
         runs = [_register(kind, pair, model, where) for _ in range(3)]
         error_mm = float(np.linalg.norm(runs[0][0] - pair.moving_points_mm, axis=1).mean())
         note(kind, phantom_error_mm=error_mm, seconds=min(seconds for _, seconds in runs))

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from ..geometry import Volume
+from .tissue import shadows
 
 _IN_PLANE = np.zeros((3, 3, 3), bool)
 _IN_PLANE[1] = ndimage.generate_binary_structure(2, 1)
@@ -15,8 +16,8 @@ def lung_mask(density: Volume) -> np.ndarray:
     """The lungs with their vessels and the tumours that they enclose. All false where there are no lungs."""
     light = density.voxels < _LUNG_DENSITY
     # Tissue must lie ahead, behind and to one side. Unlike filling holes, this keeps a lung that the field cuts.
-    left, right = _shadows(~light, axis=2)
-    front, back = _shadows(~light, axis=1)
+    left, right = shadows(~light, axis=2)
+    front, back = shadows(~light, axis=1)
     enclosed = light & front & back & (left | right)
     labels, count = ndimage.label(enclosed)
     sizes_mm3 = np.bincount(labels.ravel(), minlength=count + 1) * density.grid.voxel_mm3
@@ -25,11 +26,6 @@ def lung_mask(density: Volume) -> np.ndarray:
     is_lung = (sizes_mm3 > _SMALLEST_LUNG_MM3) & (mean_density > 0.06)
     is_lung[0] = False
     return _filled(is_lung[labels])
-
-
-def _shadows(solid: np.ndarray, axis: int) -> tuple[np.ndarray, np.ndarray]:
-    """Whether there is solid before each voxel along an axis, and whether there is after it."""
-    return np.logical_or.accumulate(solid, axis), np.flip(np.logical_or.accumulate(np.flip(solid, axis), axis), axis)
 
 
 def _filled(mask: np.ndarray) -> np.ndarray:

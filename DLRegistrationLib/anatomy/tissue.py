@@ -1,4 +1,4 @@
-"""Which stored values mean air and soft tissue."""
+"""Which stored values mean air and soft tissue, and what lies behind tissue."""
 
 import numpy as np
 
@@ -23,3 +23,8 @@ def air_and_water(voxels: np.ndarray) -> tuple[float, float]:
 def padded_type(stored: np.dtype) -> np.dtype:
     """The narrowest type for a resampled scan: it must hold the scan's values and AIR_HU."""
     return np.dtype(np.int16 if np.can_cast(stored, np.int16) else np.float32)
+
+
+def shadows(solid: np.ndarray, axis: int) -> tuple[np.ndarray, np.ndarray]:
+    """Whether there is solid before each voxel along an axis, and whether there is after it."""
+    return np.logical_or.accumulate(solid, axis), np.flip(np.logical_or.accumulate(np.flip(solid, axis), axis), axis)

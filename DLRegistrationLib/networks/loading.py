@@ -9,15 +9,30 @@ from safetensors.torch import load_file
 
 from ..catalogue import ModelCard, read_card
 from ..errors import InputError
-from .acswinnet import ACSwinNet
-from .generator import Generator
+from .generator import CycleGenerator, FlowGenerator
+from .pose import VTN, ACSwinNet, AttentionReg, ConvNet, PoseNetwork
+from .voting import VotingSwinNet
 
-Network = ACSwinNet | Generator
+RigidNetwork = VotingSwinNet | PoseNetwork
+Generator = FlowGenerator | CycleGenerator
+Network = RigidNetwork | Generator
+
+_NETWORKS: dict[str, dict[str, type[Network]]] = {
+    "rigid": {
+        "voting": VotingSwinNet,
+        "acswinnet": ACSwinNet,
+        "vtn": VTN,
+        "convnet": ConvNet,
+        "attention-reg": AttentionReg,
+    },
+    "deformable": {"flow": FlowGenerator, "cycle": CycleGenerator},
+}
 
 
 def build_network(card: ModelCard) -> Network:
-    """An untrained network of the card's architecture."""
-    network = ACSwinNet(**card.architecture) if card.kind == "rigid" else Generator(**card.architecture)
+    """An untrained network of the card's architecture. One that names no network has its kind's first."""
+    known, arguments = _NETWORKS[card.kind], dict(card.architecture)
+    network = known[arguments.pop("network", next(iter(known)))](**arguments)
     return network.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
 
 
@@ -30,7 +45,7 @@ def read_network(path: Path) -> Network:
             network.load_state_dict(load_file(path))
     except SafetensorError as error:
         raise InputError(f"{path} is damaged: its weights cannot be read.") from error
-    except (TypeError, ValueError, RuntimeError) as error:
+    except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"The weights in {path} do not fit the architecture that it names.") from error
     if not all(weights.isfinite().all() for weights in network.parameters()):
         raise InputError(f"The weights in {path} are not all finite numbers.")
@@ -45,3 +60,7 @@ def shared_network(path: Path, device: torch.device) -> Network:
 @lru_cache(maxsize=4)
 def _kept(path: Path, changed_ns: int, device: torch.device) -> Network:
     return read_network(path).to(device).eval().requires_grad_(False)
+
+
+def device_of(network: Network | None) -> torch.device:
+    return next(network.parameters()).device if network else torch.device("cpu")

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+PATCH_STRIDE = 4
 Size = tuple[int, ...]
 
 
@@ -74,3 +75,12 @@ class SwinBlock(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         return self.layers(features.movedim(1, -1)).movedim(-1, 1)
+
+
+def swin_stages(channels: int, width: int, window: int) -> list[nn.Module]:
+    """ACSwinNet's patch embedding and four stages. Each later one halves the size and doubles the width."""
+    widths = [width * 2**stage for stage in range(4)]
+    entries = [nn.Conv3d(channels, width, 7, PATCH_STRIDE, 3), *(nn.Conv3d(w, 2 * w, 3, 2, 1) for w in widths[:-1])]
+    return [
+        nn.Sequential(entry, SwinBlock(w, max(1, w // 32), window)) for entry, w in zip(entries, widths, strict=True)
+    ]

@@ -29,6 +29,7 @@ class Stage:
 
 _LUNG_STAGES = (Stage(4, 14, 4, 0.2), Stage(3, 9, 5, 0.2), Stage(2, 8, 5, 0.08), Stage(1.3, 5, 5, 0.1))
 _BODY_STAGES = (Stage(8, 24, 4, 0.07), Stage(5, 15, 6, 0.07), Stage(3, 9, 6, 0.07))
+_COARSE_STAGES = (Stage(16, 48, 6, 0.07), Stage(12, 36, 6, 0.07), Stage(8, 24, 6, 0.07), Stage(5, 15, 6, 0.07))
 _JUDGING = Stage(3, 12, 0, 0)
 _LUNG_DENSEST = 0.7  # hides the ribs from the lungs' fit
 _BODY_DENSEST = 1.6
@@ -51,16 +52,23 @@ class ChestPair:
         self._lungness = regrid(lungs, fixed.base.grid, _PLEURA_BLUR_MM)
         self._lung_box = fixed.base.around(self.lungs.bounds_mm(), 8).grid if self.has_lungs else fixed.base.grid
 
+    def refine_coarsely(self, field: Image) -> Image:
+        """In place of the shipped generator's coarse passes."""
+        return self._refine(
+            field, _COARSE_STAGES, self._fixed.base.grid, self._body() | (self._lungness.values > 0.15), _LUNG_DENSEST
+        )
+
     def refine_lungs(self, field: Image) -> Image:
         return self._refine(field, _LUNG_STAGES, self._lung_box, self._lungness.values > 0.15, _LUNG_DENSEST)
 
-    def refine_body(self, field: Image) -> Image:
+    def refine_body(self, field: Image, stiffness: float) -> Image:
         base = self._fixed.base
         # The network lets the lung drag the ribs along, and from there each rib would be matched to its neighbour.
         bone = regrid(Image((base.values > _BONE_DENSITY).float(), base.grid), field.grid, _NEAR_BONE_MM).values
         start = Image(field.values.clone(), field.grid)
         start.values[2] *= 1 - (bone / _NEAR_BONE_SHARE).clamp_max(1)
-        return self._refine(start, _BODY_STAGES, base.grid, self._body() & (self._lungness.values < 0.5), _BODY_DENSEST)
+        stages = tuple(replace(stage, smoothness=stiffness * stage.smoothness) for stage in _BODY_STAGES)
+        return self._refine(start, stages, base.grid, self._body() & (self._lungness.values < 0.5), _BODY_DENSEST)
 
     def join(self, lungs: Image, body: Image, grid: Grid) -> Image:
         share = (regrid(self._lungness, grid).values / _JOIN_LUNGNESS - 0.5).clamp(0, 1)

@@ -7,18 +7,19 @@ from ..compute.fields import field_value, least_jacobian, then_rigid, unfolded
 from ..compute.filters import regrid
 from ..compute.image import Image
 from ..geometry import Volume
-from ..networks.generator import Generator
+from ..networks.generator import FlowGenerator
+from ..networks.loading import Generator, device_of
 from ..options import Progress, no_progress
 from .chest import ChestPair
 from .field_of_view import field_of_view
-from .lung_network import network_field
+from .lung_network import network_field, no_field, single_pass_field
 from .overlap import Sight
 from .preprocessing import prepare
 from .search import SEARCH_MM, best_start, correlation_starts
 from .verdict import Outcome, field_doubts
 
 _NETWORK_LEVELS = ((12, 3), (8, 3), (5, 2))  # voxel size in mm, passes
-_NETWORK_LEVELS_IN_PLACE_OF_REFINEMENT = ((3, 3), (2, 2))
+NETWORK_LEVELS_ALONE = (*_NETWORK_LEVELS, (3, 3), (2, 2))
 _FIELD_PITCH_MM = 4.0
 
 
@@ -26,12 +27,14 @@ _FIELD_PITCH_MM = 4.0
 def register(
     fixed_volume: Volume,
     moving_volume: Volume,
-    generator: Generator,
+    generator: Generator | None,
     refine: bool = True,
     progress: Progress = no_progress,
+    body_stiffness: float = 1,
 ) -> Outcome:
+    """Without a generator it is the refinement alone, on the CPU."""
     progress(0.05, "Preparing the scans")
-    device = next(generator.parameters()).device
+    device = device_of(generator)
     fixed, moving = (prepare(volume, device) for volume in (fixed_volume, moving_volume))
     fixed_seen, moving_seen = (field_of_view(scan.base, 7) for scan in (fixed, moving))
 
@@ -44,14 +47,18 @@ def register(
     moving_seen = Image(moving_seen.values, moving.base.grid)
 
     progress(0.15, "Running the network")
-    levels = _NETWORK_LEVELS + (() if refine else _NETWORK_LEVELS_IN_PLACE_OF_REFINEMENT)
-    field = network_field(generator, fixed, Sight(moving.base, moving_seen), levels)
-
     chest = ChestPair(fixed, fixed_seen, moving, moving_seen)
+    if isinstance(generator, FlowGenerator):
+        levels = _NETWORK_LEVELS if refine else NETWORK_LEVELS_ALONE
+        field = network_field(generator, fixed, Sight(moving.base, moving_seen), levels, both_ways=not refine)
+    else:
+        field = single_pass_field(generator, fixed, moving, chest.lungs) if generator else no_field(fixed.base)
+        field = chest.refine_coarsely(field) if refine and chest.has_lungs else field
+
     knots = fixed_volume.canonical().grid.with_spacing(_FIELD_PITCH_MM).widened(1)
     if refine:
         progress(0.3, "Refining the body")
-        body = chest.refine_body(field)
+        body = chest.refine_body(field, body_stiffness)
         progress(0.45, "Refining the lungs")
         field = chest.join(chest.refine_lungs(field) if chest.has_lungs else body, body, knots)
 

@@ -1,5 +1,6 @@
-"""Running the generator from coarse to fine."""
+"""Running a generator: the shipped one from coarse to fine, and the published one once."""
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -7,18 +8,49 @@ import torch
 
 from ..compute.filters import blur, regrid
 from ..compute.image import Image, mixed
-from ..compute.sampling import warp
-from ..networks.generator import SIZE_MULTIPLE, Generator
+from ..compute.sampling import resample, warp
+from ..geometry import Grid, Volume
+from ..networks.generator import SIZE_MULTIPLE, CycleGenerator, FlowGenerator
 from .overlap import Sight
 from .preprocessing import Scan, shrink
 
+_LUNG_MARGIN_VOXELS = 24
+_FINEST = 0.8  # of the scan's own voxels
 
-def network_field(generator: Generator, fixed: Scan, moving: Sight, levels: Iterable[tuple[float, int]]) -> Image:
-    """The fixed-to-moving field after some passes at each voxel size (mm) that the scan's own voxels allow."""
-    field = Image(fixed.base.values.new_zeros(3, 1, 1, 1), fixed.base.grid.box(np.zeros(3), np.ones(3)))
-    for voxel_mm, passes in levels:
-        if voxel_mm < 0.9 * fixed.volume.grid.spacing_mm.min():
+
+def no_field(like: Image) -> Image:
+    return Image(like.values.new_zeros(3, 1, 1, 1), like.grid.box(np.zeros(3), np.ones(3)))
+
+
+def lung_crop(scan: Grid, lungs: Volume, voxel_mm: float, size_multiple: int) -> Grid:
+    """The paper's cubic voxels over the lungs and a margin, as far as the scan reaches."""
+    if lungs.voxels.any():
+        scan = scan.box(
+            *scan.span_of(lungs.around(lungs.bounds_mm()).grid.corners_mm(), _LUNG_MARGIN_VOXELS * voxel_mm)
+        )
+    return scan.with_spacing(voxel_mm, size_multiple)
+
+
+def single_pass_field(generator: CycleGenerator, fixed: Scan, moving: Scan, lungs: Volume) -> Image:
+    voxel_mm = generator.voxel_mm or float(fixed.volume.grid.spacing_mm[0])
+    grid = lung_crop(fixed.base.grid, lungs, voxel_mm, generator.size_multiple)
+    views = (resample(scan.at(voxel_mm), grid, outside="border").values[None] for scan in (fixed, moving))
+    return Image(mixed(grid.direction * voxel_mm, generator(*views)[0].contiguous()), grid)
+
+
+def network_field(
+    generator: FlowGenerator, fixed: Scan, moving: Sight, levels: Iterable[tuple[float, int]], both_ways: bool
+) -> Image:
+    """The fixed-to-moving field after some passes at each voxel size (mm) that the scan's own voxels allow.
+
+    Looking `both_ways` takes twice the time, and cancels what the generator makes up about either scan.
+    """
+    field = no_field(fixed.base)
+    finest_mm, last_mm = _FINEST * float(fixed.volume.grid.spacing_mm.min()), math.inf
+    for wanted_mm, passes in levels:
+        if last_mm <= finest_mm:
             break
+        voxel_mm = last_mm = max(wanted_mm, finest_mm)
         grid = fixed.base.grid.with_spacing(voxel_mm, SIZE_MULTIPLE)
         knots = grid.with_spacing(2 * voxel_mm)
         target = shrink(fixed.base, voxel_mm, grid).values
@@ -29,6 +61,7 @@ def network_field(generator: Generator, fixed: Scan, moving: Sight, levels: Iter
             field = Image(blur(field.values, 0.8), knots)
             warped, seen = warp(both, regrid(field, grid), "border").values
             # Where the moving scan saw nothing, the generator is shown no difference.
-            vectors = generator(target[None], torch.lerp(target, warped, seen)[None])[0]
+            pair = target[None], torch.lerp(target, warped, seen)[None]
+            vectors = (generator(*pair) - generator(*pair[::-1]))[0] / 2 if both_ways else generator(*pair)[0]
             field = Image(field.values + mixed(grid.direction * voxel_mm, vectors), knots)
     return field

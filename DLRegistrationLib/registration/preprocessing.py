@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 
 from ..anatomy.tissue import air_and_water
 from ..compute.filters import regrid, regrid_volume
@@ -29,6 +30,13 @@ class Scan:
     def density(self, grid: Grid, sigma_mm: np.ndarray | float, densest: float = DENSEST) -> Image:
         """Density from the original voxels, for detail finer than `base` holds."""
         return _density(self.volume, self.air, self.water, densest, grid, sigma_mm, self.base.values.device)
+
+    def at(self, voxel_mm: ArrayLike) -> Image:
+        """Density from which a network's view with these voxels can be pulled in any orientation."""
+        finest_mm = float(np.min(voxel_mm))
+        if 0.7 * finest_mm >= BASE_MM:
+            return shrink(self.base, 0.7 * finest_mm)
+        return self.density(level_grid(self.volume.grid, finest_mm), BLUR_VOXELS * finest_mm)
 
     def carried(self, rigid: Rigid) -> "Scan":
         """The same voxels, placed where a transform sends them."""

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from ..geometry import Rigid, Volume
-from ..networks.acswinnet import ACSwinNet
+from ..networks.loading import RigidNetwork, device_of
 from ..options import FOCUSES, Progress, no_progress
 from . import regions
 from .field_of_view import field_of_view
@@ -40,26 +40,27 @@ class _Part:
 def register(
     fixed_volume: Volume,
     moving_volume: Volume,
-    network: ACSwinNet,
+    network: RigidNetwork | None,
     focus: str = FOCUSES[0],
     roi: Volume | None = None,
     bone_only: bool = False,
     refine: bool = True,
     progress: Progress = no_progress,
 ) -> Outcome:
+    """Without a network it is the refinement alone, on the CPU."""
     progress(0.05, "Preparing the scans")
-    device = next(network.parameters()).device
-    fixed, moving = (prepare(volume, device).base for volume in (fixed_volume, moving_volume))
+    scans = [prepare(volume, device_of(network)) for volume in (fixed_volume, moving_volume)]
+    fixed, moving = (scan.base for scan in scans)
     # A planning CT sees the whole cross-section, so its outline is skin and is kept.
     fine = Sight(fixed, field_of_view(fixed, -10)), Sight(moving, field_of_view(moving, _CBCT_RIM_MM, True))
     middle = fine[0].at(_MIDDLE_MM), fine[1].at(_MIDDLE_MM)
     coarse = middle[0].at(SEARCH_MM), middle[1].at(SEARCH_MM)
 
     progress(0.3, "Running the network")
-    views = NetworkViews(network, fixed, moving)
+    views = NetworkViews(network, *scans)
     roi_region, roi_centre_mm = regions.masked(roi, fixed.values) if roi else (None, None)
     start, *other_starts = correlation_starts(*coarse)
-    start = views.improve(views.middle(start), None, start, passes=2)
+    start = views.first_estimate(start)
     if refine:
         start = best_start(fine, coarse, [start, *other_starts])
     view, base = views.survey(start, roi_centre_mm)

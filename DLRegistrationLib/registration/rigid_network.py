@@ -1,21 +1,26 @@
-"""Running ACSwinNet: finding the head, and moving a region's transform pass by pass."""
+"""Running a rigid network: finding the head, and moving a region's transform pass by pass."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
-from ..compute.image import Image
+from ..anatomy.skull import skull_base_mm
 from ..compute.sampling import resample
 from ..geometry import Grid, Rigid, Volume
-from ..networks.acswinnet import PATCH_STRIDE, ACSwinNet, Votes
+from ..networks.loading import RigidNetwork
+from ..networks.pose import PoseNetwork
+from ..networks.swin import PATCH_STRIDE
+from ..networks.voting import Votes, VotingSwinNet
 from .overlap import Region
-from .preprocessing import SOLID, shrink
+from .preprocessing import SOLID, Scan, shrink
 
 _VIEW_STEP_MM = 60.0
 _FEWEST_HEAD_TOKENS = 130  # validation heads have over 200, and chests under 70
 _FEWEST_VOTES = 12
+_THRESHOLD_MM = 4.0
 
 
 @dataclass(frozen=True)
@@ -27,22 +32,40 @@ class SkullBase:
 
 
 class NetworkViews:
-    """Both scans at the network's resolution, and the view of them that shows the most of a head."""
+    """Both scans at the network's resolution, and the view of them that shows the most of a head.
 
-    def __init__(self, network: ACSwinNet, fixed: Image, moving: Image) -> None:
+    A published network gives one pose and finds no head, and refinement alone has no network. A threshold finds it.
+    """
+
+    def __init__(self, network: RigidNetwork | None, fixed: Scan, moving: Scan) -> None:
         self._network = network
-        self._fixed, self._moving = (shrink(image, 0.7 * network.voxel_mm) for image in (fixed, moving))
+        self._size: ArrayLike = network.view_size if network else 1
+        self._voxel_mm: ArrayLike = network.voxel_mm if network else _THRESHOLD_MM
+        self._fixed, self._moving = fixed.at(self._voxel_mm), moving.at(self._voxel_mm)
 
     def middle(self, fixed_to_moving: Rigid) -> Grid:
         """The view of the middle of the overlap."""
         centres_mm = self._centres_mm(fixed_to_moving)
         return self._view(centres_mm[len(centres_mm) // 2])
 
+    def first_estimate(self, start: Rigid, passes: int = 2) -> Rigid:
+        """A published network always makes one pass."""
+        if self._network is None:
+            return start
+        view = self.middle(start)
+        if isinstance(self._network, PoseNetwork):
+            return _after_pose(start, view, self._network(*self._pair([view], start))[0])
+        return self.improve(view, None, start, passes)
+
     def survey(self, fixed_to_moving: Rigid, towards_mm: np.ndarray | None = None) -> tuple[Grid, SkullBase | None]:
         """Choose the view, about a given point or else along the overlap, and find the skull base in it."""
         centres_mm = self._centres_mm(fixed_to_moving) if towards_mm is None else [towards_mm]
         views = [self._view(centre) for centre in centres_mm]
-        votes = self._look(views, fixed_to_moving)[0]
+        if not isinstance(self._network, VotingSwinNet):
+            small = shrink(self._fixed, _THRESHOLD_MM)
+            base_mm = skull_base_mm(Volume(small.values.cpu().numpy(), small.grid))
+            return views[len(views) // 2], None if base_mm is None else SkullBase(base_mm, np.array([0, 0, 1.0]))
+        votes = self._look(self._network, views, fixed_to_moving)[0]
         near = votes.near_base_logit > 0
         counts = near.sum(1).tolist()
         best = int(np.argmax(counts))
@@ -53,25 +76,29 @@ class NetworkViews:
 
     def improve(self, view: Grid, region: Region | None, fixed_to_moving: Rigid, passes: int) -> Rigid:
         """Each pass looks again through the transform so far, so that the network meets an ever smaller error."""
+        if not isinstance(self._network, VotingSwinNet):
+            return fixed_to_moving
         tokens = Grid(-(-view.size // PATCH_STRIDE), view.spacing_mm * PATCH_STRIDE, view.origin_mm)
         for _ in range(passes):
-            votes, shared = self._look([view], fixed_to_moving)
+            votes, shared = self._look(self._network, [view], fixed_to_moving)
             voters = region(tokens).flatten() if region else torch.ones_like(shared[0])
             if (voters & shared[0]).sum() < _FEWEST_VOTES:
                 break
-            shift_mm, turn_deg = votes.pose(voters)[0].cpu().double().numpy().reshape(2, 3)
-            fixed_to_moving = fixed_to_moving.after(Rigid.about(view.centre_mm, turn_deg, shift_mm))
+            fixed_to_moving = _after_pose(fixed_to_moving, view, votes.pose(voters)[0])
         return fixed_to_moving
 
     def _view(self, centre_mm: np.ndarray) -> Grid:
-        return Grid.centred(self._network.view_size, self._network.voxel_mm, centre_mm)
+        return Grid.centred(self._size, self._voxel_mm, centre_mm)
 
-    def _look(self, views: list[Grid], fixed_to_moving: Rigid) -> tuple[Votes, Tensor]:
-        """The votes, and which tokens are tissue in both scans."""
+    def _pair(self, views: list[Grid], fixed_to_moving: Rigid) -> tuple[Tensor, Tensor]:
         fixed = torch.stack([resample(self._fixed, view).values for view in views])
-        moving = torch.stack([resample(self._moving, view, fixed_to_moving).values for view in views])
+        return fixed, torch.stack([resample(self._moving, view, fixed_to_moving).values for view in views])
+
+    def _look(self, network: VotingSwinNet, views: list[Grid], fixed_to_moving: Rigid) -> tuple[Votes, Tensor]:
+        """The votes, and which tokens are tissue in both scans."""
+        fixed, moving = self._pair(views, fixed_to_moving)
         shared = torch.minimum(fixed, moving)[:, ::PATCH_STRIDE, ::PATCH_STRIDE, ::PATCH_STRIDE].flatten(1) > SOLID
-        return self._network(fixed, moving), shared
+        return network(fixed, moving), shared
 
     def _centres_mm(self, fixed_to_moving: Rigid) -> list[np.ndarray]:
         """Centres of the shared tissue at a few heights."""
@@ -88,6 +115,11 @@ class NetworkViews:
             nearness = np.exp(-np.abs(points_mm[:, 2] - z) / _VIEW_STEP_MM)
             centres_mm.append(np.append(np.average(points_mm[:, :2], 0, nearness), z))
         return centres_mm
+
+
+def _after_pose(fixed_to_moving: Rigid, view: Grid, pose: Tensor) -> Rigid:
+    shift_mm, turn_deg = pose.cpu().double().numpy().reshape(2, 3)
+    return fixed_to_moving.after(Rigid.about(view.centre_mm, turn_deg, shift_mm))
 
 
 def _plane(points_mm: np.ndarray, heights_mm: np.ndarray) -> SkullBase:

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from DLRegistrationLib.anatomy.lungs import lung_mask
+from DLRegistrationLib.anatomy.skull import skull_base_mm
 from DLRegistrationLib.anatomy.tissue import air_and_water
 from DLRegistrationLib.geometry import Volume
 
@@ -40,3 +41,9 @@ def test_air_and_water_follow_a_wrong_calibration(head, gain, offset):
 def test_padding_is_not_taken_for_air(head, padding):
     voxels = np.pad(head.fixed.voxels.astype(float), ((0, 0), (20, 20), (20, 20)), constant_values=padding)
     assert air_and_water(voxels) == (-1000, 0)
+
+
+def test_a_threshold_finds_the_skull_base_of_a_head_and_none_without_bone(head):
+    density = head.fixed.voxels / 1000 + 1
+    assert -5 < skull_base_mm(Volume(density, head.fixed.grid))[2] < 20
+    assert skull_base_mm(Volume(density.clip(0, 1.05), head.fixed.grid)) is None

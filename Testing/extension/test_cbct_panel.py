@@ -303,3 +303,11 @@ def test_the_profile_and_the_landmark_error_follow_their_points_and_a_nudge(app,
     assert re.search(rf"{apart_mm:.1f} mm before, (1\.[89]|2\.[012]) mm after", user.reads("landmark error"))
     user.register()
     assert (user.reads("moving points"), user.reads("landmark error")) == ("None", "")
+
+
+def test_a_fine_tuned_model_is_picked_and_runs(user, scans, head, tuned):
+    user.click("model file", tuned)
+    assert "3 patients from a manifest" in user.reads("card")
+    (pair,) = user.register().pairs
+    assert (pair.record["model"], pair.verdict) == ("clinic", "ok")
+    assert error_mm(pair, head) < 0.2

@@ -8,9 +8,9 @@ from safetensors.numpy import load_file, save_file
 from DLRegistrationLib import InputError
 from DLRegistrationLib.catalogue import DEFAULT_MODELS, find_model, read_card, write_model
 from DLRegistrationLib.geometry import Rigid
-from DLRegistrationLib.networks.acswinnet import Votes
 from DLRegistrationLib.networks.loading import read_network
 from DLRegistrationLib.networks.swin import WindowLayer
+from DLRegistrationLib.networks.voting import Votes
 
 
 @pytest.mark.parametrize(("shifted", "reached"), [(False, [0, 1, 2, 3]), (True, [0, 1])])

@@ -92,13 +92,27 @@ class HeadPair:
     moving: Tensor
     fixed_to_moving_mm: Tensor  # [3, k, j, i] displacements
     height_mm: Tensor  # above the skull base; far below it on a chest
+    labels: list[Tensor]  # the fixed and the moving view's, if labels were given
 
 
-def head_pair(density: Image, skull_base_mm: np.ndarray | None, view: Grid, dice: Dice) -> HeadPair:
-    """Two views of one patient. `view` is centred on zero; a chest has no skull base."""
+def head_pair(
+    density: Image,
+    skull_base_mm: np.ndarray | None,
+    view: Grid,
+    dice: Dice,
+    setup: Rigid | None = None,
+    labels: Image | None = None,
+    twin: Image | None = None,
+) -> HeadPair:
+    """Two views of one patient. `view` is centred on zero; a chest has no skull base.
+
+    With a given `setup` error, the view is the paper's standard crop. A `twin` is a real CBCT, registered to the CT.
+    """
     if skull_base_mm is None:
         centre_mm = density.grid.centre_mm + dice.vector(1) * [35, 25, 70]
         tilt_deg = dice.vector(10) + np.array([dice.chance(0.3), dice.chance(0.2), 0]) * 180
+    elif setup:
+        centre_mm, tilt_deg = skull_base_mm + [0, -15, -20] + dice.vector(1) * [6, 8, 12], dice.vector(2)
     else:
         centre_mm = skull_base_mm + [0, -15, -20] + dice.vector(1) * [12, 18, 70 if dice.chance(0.25) else 25]
         tilt_deg = dice.vector(16 if dice.chance(0.25) else 6)
@@ -111,7 +125,7 @@ def head_pair(density: Image, skull_base_mm: np.ndarray | None, view: Grid, dice
 
     # Later passes see small errors, so most pairs have one.
     reach = 1.5 * dice.between(0, 1) ** 2
-    setup = Rigid.about(np.zeros(3), dice.vector(6 * reach), dice.vector(6 * reach))
+    setup = setup or Rigid.about(np.zeros(3), dice.vector(6 * reach), dice.vector(6 * reach))
     posture = Posture.drawn(base_in_view if skull_base_mm is not None else np.array([0, 0, 90.0]), dice)
     points = lattice(view, np.eye(4), density.values)
     on_the_day = mapped(setup.inverse().matrix, points)
@@ -119,16 +133,19 @@ def head_pair(density: Image, skull_base_mm: np.ndarray | None, view: Grid, dice
     fixed_to_moving = mapped(setup.matrix, points - posture.displacement_mm(points)) - points
 
     to_unit, voxel_mm = lps_to_unit(density.grid) @ view_to_ct, float(view.spacing_mm[0])
-    fixed, moving = (
-        blur(sample(density.values, mapped(to_unit, where)), dice.between(0.3, 0.65)) for where in (points, sources)
-    )
+    places = [mapped(to_unit, where) for where in (points, sources)]
+    fixed, moving = (blur(sample(density.values, unit), dice.between(0.3, 0.65)) for unit in places)
     bone_gain = dice.between(-0.2, 0.7)
     fixed, moving = (
         with_supports(scan + bone_gain * (scan - 1.1).clamp_min(0), points, voxel_mm, dice) for scan in (fixed, moving)
     )
     if dice.chance(0.3):
         fixed = fixed * _step(dice.between(30, 90) - points[2] * dice.rng.choice([-1, 1]), voxel_mm)
-    if dice.chance(0.85):
+    if twin:
+        moving = sample(twin.values, places[1])
+    elif dice.chance(0.85):
         moving = as_cbct(moving, points, view, dice)
     height = mapped(view_to_ct, points)[2] - skull_base_mm[2] if skull_base_mm is not None else points[2] - 400
-    return HeadPair(fixed, moving, fixed_to_moving, height)
+    return HeadPair(
+        fixed, moving, fixed_to_moving, height, [sample(labels.values, unit) for unit in places] if labels else []
+    )

@@ -1,4 +1,4 @@
-"""ACSwinNet: the rigid CT-CBCT network."""
+"""The shipped rigid network: ACSwinNet's stages, read out by votes."""
 
 import math
 from dataclasses import dataclass
@@ -8,9 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .features import FLOW_CHANNELS, flow_features
-from .swin import SwinBlock
+from .swin import PATCH_STRIDE, swin_stages
 
-PATCH_STRIDE = 4
 NEAR_BASE_MM = 80.0  # tokens this close to the skull base's level say how far from it they are
 
 
@@ -35,22 +34,14 @@ class Votes:
         return torch.linalg.solve(normal, torch.einsum("bn,nij,bni->bj", weight, motion, self.displacement_mm))
 
 
-class ACSwinNet(nn.Module):
+class VotingSwinNet(nn.Module):
     """A convolutional patch embedding and four Swin stages, read out by votes in place of dense layers."""
 
     def __init__(self, width: int, window: int, voxel_mm: float, view_size: list[int]) -> None:
         super().__init__()
         self.voxel_mm, self.view_size = voxel_mm, view_size
-        widths = [width * 2**stage for stage in range(4)]
-        entries = [
-            nn.Conv3d(FLOW_CHANNELS + 2, width, 7, PATCH_STRIDE, 3),
-            *(nn.Conv3d(w, 2 * w, 3, 2, 1) for w in widths[:-1]),
-        ]
-        self.stages = nn.ModuleList(
-            nn.Sequential(entry, SwinBlock(w, max(1, w // 32), window))
-            for entry, w in zip(entries, widths, strict=True)
-        )
-        self.laterals = nn.ModuleList(nn.Conv3d(w, width, 1) for w in widths)
+        self.stages = nn.ModuleList(swin_stages(FLOW_CHANNELS + 2, width, window))
+        self.laterals = nn.ModuleList(nn.Conv3d(width * 2**stage, width, 1) for stage in range(4))
         self.read_out = nn.Sequential(nn.GELU(), nn.Conv3d(width, width, 3, 1, 1), nn.GELU(), nn.Conv3d(width, 6, 1))
 
     def forward(self, fixed: Tensor, moving: Tensor) -> Votes:

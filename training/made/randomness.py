@@ -1,5 +1,8 @@
 """The random ingredients of made pairs."""
 
+from collections.abc import Sequence
+from typing import TypeVar
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -8,16 +11,23 @@ from DLRegistrationLib.compute.filters import regrid
 from DLRegistrationLib.compute.image import Image
 from DLRegistrationLib.geometry import Grid
 
+T = TypeVar("T")
+
 
 class Dice:
     """One seed for single numbers, drawn on the host, and for whole volumes, drawn on the device."""
 
-    def __init__(self, seed: int, device: torch.device) -> None:
+    def __init__(self, seed: int | Sequence[int], device: torch.device) -> None:
         self.rng, self.device = np.random.default_rng(seed), device
-        self._generator = torch.Generator(device).manual_seed(seed)
+        self._generator = torch.Generator(device).manual_seed(
+            seed if isinstance(seed, int) else int(self.rng.integers(2**63))
+        )
 
     def chance(self, probability: float) -> bool:
         return self.rng.random() < probability
+
+    def pick(self, choices: Sequence[T]) -> T:
+        return choices[int(self.rng.integers(len(choices)))]
 
     def between(self, low: float, high: float) -> float:
         return self.rng.uniform(low, high)

@@ -1,0 +1,80 @@
+"""Tables as people and spreadsheets save them: any usual separator, letter case, empty rows, a title on top."""
+
+import csv
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import InputError
+
+_MOST_BYTES = 50_000_000
+_MOST_TITLE_LINES = 50
+_UNIT = re.compile(r"[_\W]*mm\W*$")
+
+
+@dataclass(frozen=True)
+class Row:
+    where: str  # the file and line, for messages
+    cells: dict[str, str]  # by column, in lower case with underscores
+
+    def __getitem__(self, column: str) -> str:
+        return self.cells.get(column, "")
+
+
+def read_table(path: Path, *headers: Sequence[str]) -> tuple[Sequence[str], list[Row]]:
+    """The first of `headers` whose columns the table has, and its rows."""
+    try:
+        if path.stat().st_size > _MOST_BYTES:
+            raise InputError(f"{path} is over {_MOST_BYTES // 10**6} MB, which is the limit for a table.")
+        lines = path.read_text(encoding="utf-8-sig").splitlines(keepends=True)
+        for number, line in enumerate(lines[:_MOST_TITLE_LINES]):
+            for separator in ",;\t|":
+                columns = [
+                    _column(cell) for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+                ]
+                if found := next((header for header in headers if set(header) <= set(columns)), None):
+                    return found, _rows(path, lines, number, separator, columns)
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
+    except csv.Error as error:
+        raise InputError(f"{path} is not a well-formed table: {error}.") from error
+    raise InputError(f"{path} has no header line with the columns {' or '.join(', '.join(h) for h in headers)}.")
+
+
+def _column(cell: str) -> str:
+    return re.sub(r"[_\W]+", "_", _UNIT.sub("", cell.casefold())).strip("_")
+
+
+def _rows(path: Path, lines: list[str], header_line: int, separator: str, columns: list[str]) -> list[Row]:
+    if twice := [name for name in columns if name and columns.count(name) > 1]:
+        raise InputError(f"{path} has the column '{twice[0]}' twice.")
+    rows, reader = [], csv.reader(lines[header_line + 1 :], delimiter=separator, skipinitialspace=True)
+    for line in reader:
+        cells, where = [cell.strip() for cell in line], f"{path}, line {header_line + 1 + reader.line_num}"
+        is_comment = not any(cells[1:]) and "".join(cells).startswith("#")
+        if any(cells[len(columns) :]) and not is_comment:
+            raise InputError(
+                f"{where} has more cells than the header. Put quotes around a cell that holds '{separator}'."
+            )
+        if any(cells) and not is_comment and [_column(cell) for cell in cells] != columns:
+            rows.append(Row(where, dict(zip(columns, cells, strict=False))))
+    if not rows:
+        raise InputError(f"{path} has a header but no rows.")
+    return rows
+
+
+def numbers(rows: list[Row], columns: Collection[str]) -> list[list[float]]:
+    """With a decimal point or a decimal comma. A table that has both might be grouping thousands, so it is refused."""
+    mark = "." if any("." in row[column] for row in rows for column in columns) else ","
+    pattern = re.compile(rf"[+-]?(\d+[{mark}]?\d*|[{mark}]\d+)(e[+-]?\d\d?)?", re.IGNORECASE)
+
+    def number(row: Row, column: str) -> float:
+        text = row[column].replace("\N{MINUS SIGN}", "-")
+        if not pattern.fullmatch(text):
+            raise InputError(f"{row.where}: '{row[column]}' in the column {column} is not a plain number.")
+        return float(text.replace(",", "."))
+
+    return [[number(row, column) for column in columns] for row in rows]

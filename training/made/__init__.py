@@ -1,0 +1,1 @@
+"""Pairs with a known answer, made on the fly from single CTs."""
