@@ -5,15 +5,17 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from collections import defaultdict
 from pathlib import Path
 from statistics import mean
 
 from .product import VARIANTS, kind_of
+from .upper_half import upper_half_of
 
 ROOT = Path(__file__).resolve().parents[2]
 PEERS = {
-    "rigid": ("elastix_rigid", "elastix_head", "greedy_rigid", "ants_rigid"),
+    "rigid": ("elastix_rigid", "elastix_head", "greedy_rigid", "ants_rigid", "ants_local"),
     "lung": ("elastix_lung", "greedy_lung", "elastix_default", "ants_syn"),
 }
 USUAL_PEERS = "elastix_rigid,elastix_head,greedy_rigid,elastix_lung"
@@ -88,13 +90,15 @@ def main():
         parser.error(f"needs cases in {options.cases} and the yardstick's scripts in {yardstick}")
     python = (options.peers_python or peers_environment()).absolute() if peers else None
 
-    groups = defaultdict(lambda: defaultdict(dict))
+    groups, scratch = defaultdict(lambda: defaultdict(dict)), tempfile.TemporaryDirectory()
     for case in cases:
         kind = kind_of(case)
         commands = {
             name: [sys.executable, "-m", "Testing.benchmarks.product", name, case, yardstick] for name in VARIANTS[kind]
         }
         commands |= {name: [python, yardstick / "peers.py", name, case] for name in peers if name in PEERS[kind]}
+        if "ants_local" in commands:
+            commands["ants_local"][2:] = "ants_rigid", upper_half_of(case, Path(scratch.name))
         for tool, command in commands.items():
             # Errors on real pairs are several times those on simulated ones, so the two are never averaged.
             figures = groups[f"{kind}, real" if "-real" in case.name else kind][tool][case.name] = run(command)
