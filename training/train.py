@@ -143,6 +143,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument(
         "--set", dest="changes", action="append", default=[], metavar="NAME=VALUE", help="of the recipe"
     )
+    parser.add_argument("--batch-size", dest="changes", action="append", type="batch_size={}".format, metavar="N")
     budget = parser.add_mutually_exclusive_group()
     budget.add_argument("--steps", type=int, default=0)
     budget.add_argument("--minutes", type=float, default=0)

@@ -38,7 +38,7 @@ class Display:
     def pair(self) -> Pair | None:
         """None while the fixed scan is shown as one of the phases."""
         result, number = self.result, self._settings["pair"]
-        if result is None or number is None:
+        if result is None or (number is None and result.kind != "rigid"):
             return None
         return next((pair for pair in result.pairs if pair.number == number), result.pairs[0])
 

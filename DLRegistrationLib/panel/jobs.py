@@ -11,7 +11,7 @@ from ..scene.nodes import Node
 from ..scene.regions import Region, mask_of
 from ..scene.results import Registered, Result, add_result
 from ..scene.scans import Scan
-from ..scene.space import linear_transform
+from ..scene.space import linear_transform, transform_node
 from ..scene.volumes import SceneVolume, add_volume, copied, resampled
 from ..scene.wording import WINDOWS
 from ..steps import Steps, guarded
@@ -86,7 +86,7 @@ def _register_one(
     )
     if isinstance(found.fixed_to_moving, Rigid):
         warped = yield from resampled(moving, fixed.grid, linear_transform(found.fixed_to_moving.matrix))
-    return Registered(scan, moving, found.record, found.fixed_to_moving, found.centre_mm, warped)
+    return Registered(scan, moving, found.record, transform_node(found.fixed_to_moving), found.centre_mm, warped)
 
 
 def load(paths: Sequence[str], only_one: bool, progress: Progress) -> Steps[list[Node]]:

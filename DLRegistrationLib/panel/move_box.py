@@ -9,6 +9,7 @@ from ..scene.wording import MOVE_WORDS, in_words
 from .widgets import Choice, Note, Widget, button, named
 
 _MEANING = "The CBCT image is moved onto the CT as below. This is no couch correction."
+_REMAINDER = "A scan was under a transform, so these numbers are only what that transform left."
 _STEPS = [(step, f"Nudge by {step:g} mm or deg") for step in (0.1, 0.5, 2.0)]
 
 
@@ -42,6 +43,8 @@ class MoveBox:
         self.widget.setVisible(self._pair is not None)
         if self._pair is None:
             return
+        remainder = self._pair.follows_transforms
+        self._meaning.say(f"{_MEANING} {_REMAINDER}" if remainder else _MEANING, "check" if remainder else "")
         try:
             move = self._pair.move
         except InputError:

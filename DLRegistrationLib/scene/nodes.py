@@ -24,11 +24,14 @@ def is_present(node: Node) -> bool:
     return node is not None and slicer.mrmlScene.GetNodeByID(node.GetID()) is node
 
 
-def add_node(class_name: str, name: str) -> Node:
+def add_node(node: Node | str, name: str) -> Node:
+    """A given node, or a new one of a class."""
     scene = slicer.mrmlScene
-    return scene.AddNewNodeByClass(
-        class_name, scene.GenerateUniqueName(name) if scene.GetFirstNodeByName(name) else name
-    )
+    name = scene.GenerateUniqueName(name) if scene.GetFirstNodeByName(name) else name
+    if isinstance(node, str):
+        return scene.AddNewNodeByClass(node, name)
+    node.SetName(name)
+    return scene.AddNode(node)
 
 
 def add_passing_node(class_name: str, name: str) -> Node:

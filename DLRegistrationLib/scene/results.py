@@ -10,7 +10,7 @@ import numpy as np
 import slicer
 
 from ..errors import InputError
-from ..geometry import Field, Grid, Move, Rigid
+from ..geometry import Grid, Move
 from ..steps import Steps, guarded
 from .nodes import Node, add_node, file_under, fill_table, is_present, nodes_of, parent_item, remove
 from .scans import Scan
@@ -31,7 +31,7 @@ class Registered:
     scan: Scan
     displayed: SceneVolume
     record: dict[str, Any]  # as in result.json
-    fixed_to_moving: Rigid | Field
+    transform: Node
     centre_mm: np.ndarray
     warped: SceneVolume
 
@@ -110,12 +110,12 @@ class Result:
         raise InputError(f"'{entry['name']}' has been removed or changed since the registration.")
 
     def _remember(self, role: str, scan: Scan, displayed: SceneVolume) -> dict[str, Any]:
-        name = scan.name
+        entry = {"name": scan.name, "under_transform": scan.parent_transform is not None}
         if displayed.image.GetPointData().GetScalars() is not scan.scalars:
-            scan = Scan(self.adopt(role, add_volume(displayed, f"{name} as displayed", WINDOWS["all"][1])))
+            scan = Scan(self.adopt(role, add_volume(displayed, f"{scan.name} as displayed", WINDOWS["all"][1])))
         self.node.SetNodeReferenceID(role, scan.node.GetID())
         grid = {key: value.tolist() for key, value in vars(displayed.grid).items()}
-        return {"name": name, "index_value": scan.index_value, "fingerprint": scan.fingerprint(), "grid": grid}
+        return entry | {"index_value": scan.index_value, "fingerprint": scan.fingerprint(), "grid": grid}
 
     def _write(self, record: dict[str, Any]) -> None:
         self.node.SetParameter(_RECORD, json.dumps(record))
@@ -157,6 +157,11 @@ class Pair:
     @property
     def reasons(self) -> list[str]:
         return list(self.record["reasons"])
+
+    @property
+    def follows_transforms(self) -> bool:
+        """Whether a scan was under a transform at the run. The result is then only what that left."""
+        return bool(self._entry["moving"]["under_transform"] or self.result.record["fixed"]["under_transform"])
 
     @property
     def centre_mm(self) -> np.ndarray:
@@ -242,6 +247,7 @@ class Pair:
             for axis, (words, value) in enumerate(zip(MOVE_WORDS, self.move, strict=True)):
                 row[f"Image {'shift' if axis < 3 else 'rotation'}: {words.axis}"] = in_words(value, words)
             row["About the point"] = "RAS {:.1f}, {:.1f}, {:.1f}".format(*flipped(self.centre_mm))
+        row["Measured from"] = "the scans under their transforms" if self.follows_transforms else "the scans' headers"
         details = {"Model": record["model"], "Device": record["device"], "Seconds": record["seconds"]["registration"]}
         return row | {"Reasons": " ".join(self.reasons)} | details
 
@@ -266,12 +272,10 @@ def add_result(fixed: Scan, displayed: SceneVolume, outcomes: Sequence[Registere
     result._write(record)
     result.node.SetAttribute(MADE_HERE, uuid.uuid4().hex)
     for number, outcome in enumerate(outcomes):
-        found, name = outcome.fixed_to_moving, f"{outcome.scan.name} to {fixed.name}{_mark(outcome.record['verdict'])}"
-        is_rigid = isinstance(found, Rigid)
-        transform = result.add(f"transform{number}", f"vtkMRML{'Linear' if is_rigid else 'Grid'}TransformNode", name)
-        set_transform(transform, found)
+        name = f"{outcome.scan.name} to {fixed.name}{_mark(outcome.record['verdict'])}"
+        transform = result.adopt(f"transform{number}", add_node(outcome.transform, name))
         file_under(folder, transform)
-        move = Move.of(found.inverse(), outcome.centre_mm) if isinstance(found, Rigid) else None
+        move = Move.of(rigid_of(transform).inverse(), outcome.centre_mm) if transform.IsLinear() else None
         record["pairs"].append(
             {"result": outcome.record, "centre_mm": outcome.centre_mm.tolist(), "automatic_move": move}
         )

@@ -74,7 +74,9 @@ class Scan:
         data = self._data_node
         try:
             return (
-                yield from as_displayed(data.GetImageData(), matrix_from(data.GetIJKToRASMatrix), self._parent, outside)
+                yield from as_displayed(
+                    data.GetImageData(), matrix_from(data.GetIJKToRASMatrix), self.parent_transform, outside
+                )
             )
         except ValueError as error:
             raise InputError(f"'{self.name}' has an impossible geometry: {str(error).rstrip('.')}.") from error
@@ -91,7 +93,7 @@ class Scan:
         """Changes when the scan is moved or replaced."""
         if self.scalars is None:
             return None
-        probes_mm = through(between_nodes(self._parent, None), 100 * np.eye(4, 3))
+        probes_mm = through(between_nodes(self.parent_transform, None), 100 * np.eye(4, 3))
         return self.fingerprint(), matrix_from(self._data_node.GetIJKToRASMatrix).tolist(), probes_mm.round(4).tolist()
 
     @property
@@ -99,7 +101,7 @@ class Scan:
         return self.node if self.index_value is None else self.node.GetDataNodeAtValue(self.index_value)
 
     @property
-    def _parent(self) -> Node:
+    def parent_transform(self) -> Node:
         shown = self.shown_node
         return shown.GetParentTransformNode() if shown.IsA(_SCALAR_VOLUME) else None
 

@@ -67,6 +67,15 @@ def set_transform(node: Node, fixed_to_moving: Rigid | Field) -> None:
     node.SetAndObserveTransformFromParent(transform)
 
 
+def transform_node(fixed_to_moving: Rigid | Field) -> Node:
+    """A node that is not yet in the scene."""
+    node = (
+        slicer.vtkMRMLLinearTransformNode() if isinstance(fixed_to_moving, Rigid) else slicer.vtkMRMLGridTransformNode()
+    )
+    set_transform(node, fixed_to_moving)
+    return node
+
+
 def rigid_of(node: Node) -> Rigid:
     """A node's fixed-to-moving transform as it stands, since users can edit it anywhere in Slicer."""
     if node.IsLinear():

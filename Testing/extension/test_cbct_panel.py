@@ -311,3 +311,10 @@ def test_a_fine_tuned_model_is_picked_and_runs(user, scans, head, tuned):
     (pair,) = user.register().pairs
     assert (pair.record["model"], pair.verdict) == ("clinic", "ok")
     assert error_mm(pair, head) < 0.2
+
+
+def test_a_second_run_under_the_first_transform_says_that_it_is_a_remainder(user, scans, pair):
+    assert "under a transform" not in user.reads("move meaning")
+    scans[1].SetAndObserveTransformNodeID(pair.transform.GetID())
+    assert np.abs(user.register().pairs[0].move).max() < 0.2
+    assert "under a transform" in user.reads("move meaning")

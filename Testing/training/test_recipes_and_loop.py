@@ -137,7 +137,15 @@ def test_two_processes_average_their_gradients(entries, cache, tmp_path):
         "--rdzv-endpoint=127.0.0.1:0",
         "--local-addr=127.0.0.1",
     ]
-    arguments = ["cycle", "--variant=small", "--steps=1", f"--data={cache}", f"--out={out}", "--device=cpu"]
+    arguments = [
+        "cycle",
+        "--variant=small",
+        "--batch-size=1",
+        "--steps=1",
+        f"--data={cache}",
+        f"--out={out}",
+        "--device=cpu",
+    ]
     loopback = {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
     subprocess.run([*launch, "-m", "training.train", *arguments], cwd=ROOT, env=os.environ | loopback, check=True)
     assert "(2 pairs on cpu)" in read_card(out).training_command
