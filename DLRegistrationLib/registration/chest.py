@@ -29,7 +29,7 @@ class Stage:
 
 _LUNG_STAGES = (Stage(4, 14, 4, 0.2), Stage(3, 9, 5, 0.2), Stage(2, 8, 5, 0.08), Stage(1.3, 5, 5, 0.1))
 _BODY_STAGES = (Stage(8, 24, 4, 0.07), Stage(5, 15, 6, 0.07), Stage(3, 9, 6, 0.07))
-_COARSE_STAGES = (Stage(16, 48, 6, 0.07), Stage(12, 36, 6, 0.07), Stage(8, 24, 6, 0.07), Stage(5, 15, 6, 0.07))
+_COARSE_STAGES = tuple(Stage(voxel_mm, 3 * voxel_mm, 8, 0.07) for voxel_mm in (24, 16, 12, 8, 5))
 _JUDGING = Stage(3, 12, 0, 0)
 _LUNG_DENSEST = 0.7  # hides the ribs from the lungs' fit
 _BODY_DENSEST = 1.6

@@ -18,7 +18,7 @@ from .preprocessing import prepare
 from .search import SEARCH_MM, best_start, correlation_starts
 from .verdict import Outcome, field_doubts
 
-_NETWORK_LEVELS = ((12, 3), (8, 3), (5, 2))  # voxel size in mm, passes
+_NETWORK_LEVELS = ((18, 4), (12, 4), (8, 4), (5, 2))  # voxel size in mm, passes
 NETWORK_LEVELS_ALONE = (*_NETWORK_LEVELS, (3, 3), (2, 2))
 _FIELD_PITCH_MM = 4.0
 

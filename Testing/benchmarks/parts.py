@@ -59,9 +59,12 @@ def run(kind, scans, network, refine):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", type=Path)
-    folder = parser.parse_args().cases
+    parser.add_argument("--kinds", nargs="+", choices=DEFAULT_MODELS, default=list(DEFAULT_MODELS))
+    options = parser.parse_args()
+    folder = options.cases
     sweeps = {"rigid": ("heads", turned, (15, 30, 45, 60, 75)), "deformable": ("lungs", deeper, (50, 60, 70, 80))}
-    for kind, (manifest, harder, levels) in sweeps.items():
+    for kind in options.kinds:
+        manifest, harder, levels = sweeps[kind]
         network, cases = (
             read_network(find_model(DEFAULT_MODELS[kind])).eval(),
             read_cases(folder / f"{manifest}.csv")[1],
