@@ -91,9 +91,7 @@ class _Job:
         self.fixed, self.moving = _read_scan(fixed, "The fixed scan"), _read_scan(moving, "The moving scan")
 
     def run(self, register: Callable[..., "Outcome"], options: dict[str, Any], **arguments: Any) -> Registration:
-        import torch
-
-        from .compute.device import choose_device
+        from .compute.device import choose_device, without_gpu
         from .networks.loading import shared_network
 
         device, note = choose_device(self._device)
@@ -108,9 +106,7 @@ class _Job:
                     raise
                 full = re.search("out of memory|ALLOC_FAILED", str(error))
                 cause = "The GPU ran out of memory" if full else f"The GPU failed ({str(error).splitlines()[0]})"
-                if self._device == "cuda":
-                    raise InputError(f"{cause}. Choose the device auto or cpu.") from error
-                device, note = torch.device("cpu"), f"{cause}. The CPU is used instead."
+                device, note = without_gpu(self._device, cause)
         ended = time.perf_counter()
         self._progress(1.0, "Registered")
         return Registration(

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from DLRegistrationLib import InputError
-from DLRegistrationLib.compute.fields import inverse_field
+from DLRegistrationLib.compute.fields import field_image, inverse_field
 from DLRegistrationLib.compute.image import Image
 from DLRegistrationLib.compute.sampling import resample, warp
 from DLRegistrationLib.geometry import Field, Grid, Rigid, Volume
@@ -54,10 +54,6 @@ def pulled(image: Image, grid: Grid, grid_to_image: Rigid | Field) -> Image:
         return resample(image, grid, grid_to_image)
     vectors = resample(field_image(grid_to_image), grid, outside="border")
     return warp(image, vectors)
-
-
-def field_image(field: Field) -> Image:
-    return Image(torch.tensor(field.vectors_mm).movedim(-1, 0), field.grid)
 
 
 def labels_on(labels: Volume, grid: Grid, grid_to_labels: Rigid | Field) -> Volume:

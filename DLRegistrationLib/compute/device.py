@@ -14,9 +14,16 @@ def choose_device(name: str) -> tuple[torch.device, str]:
     cause = _why_no_gpu()
     if cause is None:
         return torch.device("cuda"), ""
+    if not cause and name == "auto":
+        return torch.device("cpu"), ""
+    return without_gpu(name, f"The GPU cannot be used: {cause or 'none was found'}")
+
+
+def without_gpu(name: str, cause: str) -> tuple[torch.device, str]:
+    """The CPU and a note, unless the GPU was asked for."""
     if name == "cuda":
-        raise InputError(f"The GPU cannot be used: {cause or 'none was found'}. Choose the device auto or cpu.")
-    return torch.device("cpu"), cause and f"The GPU cannot be used: {cause}. The CPU is used instead."
+        raise InputError(f"{cause}. Choose the device auto or cpu.")
+    return torch.device("cpu"), f"{cause}. The CPU is used instead."
 
 
 def _why_no_gpu() -> str | None:

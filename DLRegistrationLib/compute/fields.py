@@ -17,6 +17,11 @@ def field_value(field: Image) -> Field:
     return Field(field.values.movedim(0, -1).contiguous().cpu().numpy(), field.grid)
 
 
+def field_image(field: Field) -> Image:
+    """A copy on the CPU."""
+    return Image(torch.tensor(field.vectors_mm, device="cpu").movedim(-1, 0), field.grid)
+
+
 def then_rigid(field: Image, rigid: Rigid) -> Image:
     """The one field that does `field` and then `rigid`. Linear interpolation holds the rigid part exactly."""
     rigid_part = lattice(field.grid, rigid.matrix - np.eye(4), field.values)
@@ -67,7 +72,7 @@ def inverse_field(forward: Field, cover: Grid, steps: int = 40, tolerance_mm: fl
     Newton's method, with steps that shrink wherever they overshoot: plain iteration diverges where tissue slides.
     """
     grid = cover.with_spacing(0.75 * forward.grid.spacing_mm.min()).widened(1)
-    field = torch.tensor(forward.vectors_mm, device="cpu").movedim(-1, 0).contiguous()
+    field = field_image(forward).values.contiguous()
     per_mm = np.linalg.inv(forward.grid.direction * forward.grid.spacing_mm).T
     jacobian = torch.stack([mixed(per_mm, slopes(component)) for component in field])
     jacobian += torch.eye(3, device=field.device)[..., None, None, None]

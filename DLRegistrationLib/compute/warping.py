@@ -7,6 +7,7 @@ import torch
 
 from ..anatomy.tissue import AIR_HU, padded_type
 from ..geometry import Field, Grid, Volume
+from .fields import field_image
 from .filters import regrid
 from .image import Image
 from .sampling import sample_slab, unit_points
@@ -19,8 +20,7 @@ def warped_slabs(moving: Volume, grid: Grid, grid_to_moving: Field) -> Iterator[
     knots, dtype = grid_to_moving.grid, padded_type(moving.voxels.dtype)
     source = torch.empty(moving.grid.shape, device="cpu")
     source.numpy()[:] = moving.voxels
-    vectors_mm = torch.tensor(grid_to_moving.vectors_mm, device="cpu").movedim(-1, 0)
-    places = Image(unit_points(moving.grid, knots, vectors_mm), knots)
+    places = Image(unit_points(moving.grid, knots, field_image(grid_to_moving).values), knots)
     for slices, slab in grid.slabs(_SLAB_VOXELS):
         unit = regrid(places.around(slab.corners_mm()), slab).values
         values = sample_slab(source, unit)

@@ -16,7 +16,7 @@ from ..compute.image import Image
 from ..geometry import Grid, Volume
 from .cells import cell_grids
 from .field_refinement import FieldLevel, Match, contrast_image
-from .preprocessing import BASE_MM, BLUR_VOXELS, SOLID, Scan, shrink
+from .preprocessing import BASE_MM, BLUR_VOXELS, FINEST, SOLID, Scan, shrink
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,6 @@ _LUNG_DENSEST = 0.7  # hides the ribs from the lungs' fit
 _BODY_DENSEST = 1.6
 _BONE_DENSITY = 1.2
 _PLEURA_BLUR_MM = 2.5
-_FINEST = 0.8  # of the scan's own voxels; finer levels make real scans worse
 _SEARCH_MARGIN_MM = 40
 _NEAR_BONE_MM, _NEAR_BONE_SHARE = 10.0, 0.03
 _JOIN_LUNGNESS = 0.2  # where the two fields count alike: about 2 mm outside the pleura
@@ -93,7 +92,7 @@ class ChestPair:
 
     def _level(self, stage: Stage, box: Grid, region: Tensor, densest: float) -> FieldLevel:
         spacings_mm = [
-            np.maximum(stage.voxel_mm, _FINEST * s.volume.grid.spacing_mm) for s in (self._fixed, self._moving)
+            np.maximum(stage.voxel_mm, FINEST * s.volume.grid.spacing_mm) for s in (self._fixed, self._moving)
         ]
         voxels, knots = cell_grids(box, spacings_mm[0], stage.pitch_mm)
         own = self._moving.volume.around(box.corners_mm(), _SEARCH_MARGIN_MM).grid.with_spacing(spacings_mm[1])

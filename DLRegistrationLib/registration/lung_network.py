@@ -12,10 +12,9 @@ from ..compute.sampling import resample, warp
 from ..geometry import Grid, Volume
 from ..networks.generator import SIZE_MULTIPLE, CycleGenerator, FlowGenerator
 from .overlap import Sight
-from .preprocessing import Scan, shrink
+from .preprocessing import FINEST, Scan, shrink
 
 _LUNG_MARGIN_VOXELS = 24
-_FINEST = 0.8  # of the scan's own voxels
 
 
 def no_field(like: Image) -> Image:
@@ -46,7 +45,7 @@ def network_field(
     Looking `both_ways` takes twice the time, and cancels what the generator makes up about either scan.
     """
     field = no_field(fixed.base)
-    finest_mm, last_mm = _FINEST * float(fixed.volume.grid.spacing_mm.min()), math.inf
+    finest_mm, last_mm = FINEST * float(fixed.volume.grid.spacing_mm.min()), math.inf
     for wanted_mm, passes in levels:
         if last_mm <= finest_mm:
             break

@@ -15,6 +15,7 @@ DENSEST = 2.5  # metal and teeth are cut off here
 SOLID = 0.5  # denser is tissue; lighter is air or lung
 BASE_MM = 2.0
 BLUR_VOXELS = 0.5
+FINEST = 0.8  # of the scan's own voxels; finer levels make real scans worse
 DESCRIPTION = "density (air 0, water 1) up to 2.5, blurred by half a working voxel"
 
 
