@@ -9,13 +9,32 @@ from typing import TYPE_CHECKING, Any
 from .errors import InputError
 
 if TYPE_CHECKING:
-    from .api import read_volume, register_deformable, register_rigid
-    from .results import Registration
+    from .api.breathing import register_4dct
+    from .api.inputs import inspect, read_landmarks, read_volume
+    from .api.pairs import register_deformable, register_rigid
+    from .results.breath import Breath
+    from .results.registration import Registration
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "Registration", "read_volume", "register_deformable", "register_rigid"]
+__all__ = [
+    "Breath",
+    "InputError",
+    "Registration",
+    "inspect",
+    "read_landmarks",
+    "read_volume",
+    "register_4dct",
+    "register_deformable",
+    "register_rigid",
+]
 
-_HOMES = {"register_rigid": "api", "register_deformable": "api", "read_volume": "api", "Registration": "results"}
+_HOMES = {
+    **dict.fromkeys(("inspect", "read_landmarks", "read_volume"), "api.inputs"),
+    **dict.fromkeys(("register_deformable", "register_rigid"), "api.pairs"),
+    "register_4dct": "api.breathing",
+    "Breath": "results.breath",
+    "Registration": "results.registration",
+}
 
 
 def __getattr__(name: str) -> Any:

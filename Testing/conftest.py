@@ -6,6 +6,7 @@ import DLRegistrationLib as dlr
 from DLRegistrationLib.geometry import Grid, Rigid, Volume
 from DLRegistrationLib.io.volumes import image_of
 from DLRegistrationLib.phantoms import chest_pair, head_pair
+from Testing import exports
 from Testing.support import ball_labels, images_of
 from training.train import train
 
@@ -56,3 +57,39 @@ def tuned(head_manifest, tmp_path_factory):
     out = tmp_path_factory.mktemp("tuned") / "clinic.safetensors"
     train("head-neck", out, head_manifest, start="head-neck", steps=5, device="cpu")
     return out
+
+
+@pytest.fixture(scope="session")
+def head_dicom(head, tmp_path_factory):
+    """An export with a planning CT, its RT objects, a CBCT, and an online match that is 2 mm off."""
+    folder = tmp_path_factory.mktemp("export")
+    ct, cbct = exports.head_export(head, folder)
+    truth = Rigid.fitted(head.fixed_points_mm, head.moving_points_mm, np.ones(len(head.fixed_points_mm)))
+    online = Rigid(translation_mm=np.array([0, 2.0, 0])).after(truth)
+    exports.save(exports.rigid_reg(ct, cbct, [online.inverse().matrix]), folder / "online")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def breaths():
+    """Pairs that share their moving scan, the exhale, by the label of their fixed scan."""
+    grid = Grid.centred((130, 100, 90), (2.3, 2.3, 2.5), (0, 0, 0))
+    return {label: chest_pair(mm, grid, grid) for label, mm in {"0%": 16, "25%": 9, "75%": 7}.items()}
+
+
+@pytest.fixture(scope="session")
+def breath_dicom(breaths, tmp_path_factory):
+    """Four phases and an average. The tumour is drawn on exhale, which has the plan and its dose."""
+    folder, exhale = tmp_path_factory.mktemp("4dct"), breaths["0%"].moving
+    volumes = {label: pair.fixed for label, pair in breaths.items()} | {"Average 0-75%": exhale, "50%": exhale}
+    for number, (label, volume) in enumerate(volumes.items()):
+        images = exports.images_of_volume(volume, False, SeriesNumber=number, SeriesDescription=f"Lung T={label}")
+        exports.write_images(images, folder / str(number))
+    drawn = exports.structure_set(
+        images, {"GTV": exports.ball((-72, 25, -15), 12, exports.heights_of(images))}, {"GTV": "GTV"}
+    )
+    planned = exports.plan(drawn, (-72, 25, -15))
+    dose = exports.dose(planned, Grid.centred((30, 30, 40), 3, (-72, 25, -15)), exports.sloping_gray)
+    for dataset in (drawn, planned, dose):
+        exports.save(dataset, folder / dataset.Modality)
+    return folder

@@ -4,10 +4,8 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
-import pydicom
 import pytest
 import SimpleITK as sitk
-from pydicom.uid import CTImageStorage, generate_uid
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
@@ -63,25 +61,6 @@ def with_header_moved(image, turn_deg, shift_mm):
     moved.SetOrigin(old_to_new.TransformPoint(image.GetOrigin()))
     moved.SetDirection((rotation @ np.reshape(image.GetDirection(), (3, 3))).ravel().tolist())
     return moved, old_to_new
-
-
-def write_series(volume, folder):
-    """Names and instance numbers are shuffled, and each slice has a rescale of its own."""
-    folder.mkdir(exist_ok=True)
-    grid, series, paths = volume.grid, generate_uid(), []
-    for k, number in enumerate(np.random.default_rng(0).permutation(grid.size[2])):
-        one = pydicom.Dataset()
-        one.SOPClassUID, one.SeriesInstanceUID, one.Modality = CTImageStorage, series, "CT"
-        one.PatientName, one.InstanceNumber, one.SeriesNumber, one.SliceThickness = "SECRET", int(number), 7, 9
-        one.ImagePositionPatient = grid.index_to_lps((0, 0, k)).round(4).tolist()
-        one.ImageOrientationPatient = grid.direction.T[:2].ravel().round(8).tolist()
-        one.PixelSpacing = grid.spacing_mm[1::-1].round(6).tolist()
-        one.RescaleSlope, one.RescaleIntercept = 1 / (1 + k % 2), -2000 - k
-        stored = (volume.voxels[k] - one.RescaleIntercept) / one.RescaleSlope
-        one.set_pixel_data(stored.astype(np.uint16), "MONOCHROME2", 16)
-        paths.append(folder / f"IM{number}")
-        one.save_as(paths[-1], enforce_file_format=True)
-    return paths
 
 
 def is_alive(pid):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
-from ..anatomy.tissue import AIR_HU, padded_type
+from ..anatomy.tissue import AIR_HU
 from ..geometry import Field, Grid, Volume
 from .fields import field_image
 from .filters import regrid
@@ -15,9 +15,11 @@ from .sampling import sample_slab, unit_points
 _SLAB_VOXELS = 2**19
 
 
-def warped_slabs(moving: Volume, grid: Grid, grid_to_moving: Field) -> Iterator[tuple[slice, np.ndarray]]:
+def warped_slabs(
+    moving: Volume, grid: Grid, grid_to_moving: Field, dtype: np.dtype
+) -> Iterator[tuple[slice, np.ndarray]]:
     """The scan on a grid with the field's axes, a few slices at a time. It is air where the scan does not reach."""
-    knots, dtype = grid_to_moving.grid, padded_type(moving.voxels.dtype)
+    knots = grid_to_moving.grid
     source = torch.empty(moving.grid.shape, device="cpu")
     source.numpy()[:] = moving.voxels
     places = Image(unit_points(moving.grid, knots, field_image(grid_to_moving).values), knots)

@@ -2,7 +2,8 @@
 
 from .grid import Grid
 from .move import Move
+from .structure import Structure
 from .transforms import Field, Rigid
 from .volume import Volume
 
-__all__ = ["Field", "Grid", "Move", "Rigid", "Volume"]
+__all__ = ["Field", "Grid", "Move", "Rigid", "Structure", "Volume"]

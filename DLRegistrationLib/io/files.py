@@ -15,16 +15,7 @@ from .limits import VOLUME_READERS, check_voxel_count
 
 
 def read_file(path: Path) -> sitk.Image:
-    if not path.exists():
-        raise InputError(f"{path} does not exist.")
-    if path.stat().st_size == 0:
-        raise InputError(f"{path} is empty.")
-    kind = next((kind for suffix, kind in VOLUME_READERS.items() if path.name.lower().endswith(suffix)), None)
-    if kind is None:
-        raise InputError(
-            f"{path} is not a 3D scan in a known format ({', '.join(VOLUME_READERS)}). "
-            "For DICOM, give the series' folder."
-        )
+    kind = next(kind for suffix, kind in VOLUME_READERS.items() if path.name.lower().endswith(suffix))
     with ExitStack() as stack:
         source: str | Path = path
         if path.suffix.lower() == ".gz" and path.with_suffix("").exists():

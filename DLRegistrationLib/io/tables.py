@@ -22,26 +22,40 @@ class Row:
         return self.cells.get(column, "")
 
 
-def read_table(path: Path, *headers: Sequence[str]) -> tuple[Sequence[str], list[Row]]:
-    """The first of `headers` whose columns the table has, and its rows."""
+Table = tuple[Sequence[str], list[Row]]
+
+
+def read_lines(path: Path) -> list[str]:
     try:
         if path.stat().st_size > _MOST_BYTES:
             raise InputError(f"{path} is over {_MOST_BYTES // 10**6} MB, which is the limit for a table.")
-        lines = path.read_text(encoding="utf-8-sig").splitlines(keepends=True)
-        for number, line in enumerate(lines[:_MOST_TITLE_LINES]):
-            for separator in ",;\t|":
-                columns = [
-                    _column(cell) for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-                ]
-                if found := next((header for header in headers if set(header) <= set(columns)), None):
-                    return found, _rows(path, lines, number, separator, columns)
+        return path.read_text(encoding="utf-8-sig").splitlines(keepends=True)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
+
+
+def read_table(path: Path, *headers: Sequence[str]) -> Table:
+    """The first of `headers` whose columns the table has, and its rows."""
+    if table := table_in(path, read_lines(path), *headers):
+        return table
+    raise InputError(f"{path} has no header line with the columns {' or '.join(', '.join(h) for h in headers)}.")
+
+
+def table_in(path: Path, lines: list[str], *headers: Sequence[str]) -> Table | None:
+    try:
+        for number, line in enumerate(lines[:_MOST_TITLE_LINES]):
+            for separator in ",;\t| ":
+                cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+                columns = [_column(cell) for cell in cells]
+                found = next((header for header in headers if set(header) <= set(columns)), None)
+                # A title can have the columns' names among its words.
+                if found and (separator != " " or len(line.split()) <= len(found) + 1):
+                    return found, _rows(path, lines, number, separator, columns)
     except csv.Error as error:
         raise InputError(f"{path} is not a well-formed table: {error}.") from error
-    raise InputError(f"{path} has no header line with the columns {' or '.join(', '.join(h) for h in headers)}.")
+    return None
 
 
 def _column(cell: str) -> str:

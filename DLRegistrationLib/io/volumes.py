@@ -1,9 +1,13 @@
-"""Volumes from files, DICOM folders and SimpleITK images, and back."""
+"""Volumes from files, DICOM exports and SimpleITK images, and back."""
 
 import itertools
 import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import SimpleITK as sitk
@@ -13,30 +17,96 @@ from ..errors import InputError
 from ..geometry import Grid, Volume
 from ..geometry.grid import is_square
 from .files import read_file
+from .limits import VOLUME_READERS, is_volume_file
 from .quiet import quiet_itk
+from .records import Identity, Records, StoredMatch
+
+if TYPE_CHECKING:
+    from .dicom.export import Export
+    from .dicom.series import Series
 
 Source: TypeAlias = str | os.PathLike[str] | sitk.Image | Volume
 
 
+@dataclass(frozen=True, eq=False)
 class LoadedVolume(Volume):
-    """A scan as the product sees it, in HU."""
+    """A scan as the product sees it, in HU. From DICOM, it knows its identity and what refers to it."""
+
+    identity: Identity | None = None
+    find_records: Callable[[], Records] = field(default=Records, repr=False)
+    find_matches: Callable[[], list[StoredMatch]] = field(default=list, repr=False)
+
+    @cached_property
+    def records(self) -> Records:
+        return self.find_records()
 
     def to_sitk(self) -> sitk.Image:
         return image_of(self)
 
 
-def read_named(source: Source, role: str, outside: float) -> LoadedVolume:
-    """`role` names an image in messages, where it has no path. `outside` fills the corners of a sheared grid."""
-    if isinstance(source, Volume):
-        return LoadedVolume(source.voxels, source.grid)
-    if isinstance(source, sitk.Image):
-        image, name = source, role
-    elif not isinstance(source, str | os.PathLike):
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    try:
+        if not path.exists():
+            raise InputError(f"{path} does not exist.")
+        if path.is_file() and path.stat().st_size == 0:
+            raise InputError(f"{path} is empty.")
+        yield
+    except OSError as error:
+        raise InputError(f"{error.filename or path} cannot be read: {error.strerror}.") from error
+
+
+def path_of(source: object, role: str) -> Path:
+    if not isinstance(source, str | os.PathLike):
         raise InputError(f"{role} must be a path or a SimpleITK image, not {type(source).__name__}.")
-    elif not os.fspath(source):
+    if not os.fspath(source):
         raise InputError(f"{role} has an empty path.")
-    else:
-        image, name = _read_path(Path(source).expanduser()), os.fspath(source)
+    return Path(source).expanduser()
+
+
+def open_export(path: Path) -> "Export":
+    from .dicom.export import Export  # pydicom is slow to import
+
+    with reading(path):
+        export = Export(path)
+    if path.is_file() and export.passed_over["not DICOM"] and path.suffix.lower() != ".zip":
+        raise InputError(f"{path} is not a 3D scan in a known format (DICOM, {', '.join(VOLUME_READERS)}).")
+    return export
+
+
+def read_series(export: "Export", series: "Series") -> LoadedVolume:
+    volume = series.read()
+    matches = partial(export.matches, [])
+    return LoadedVolume(volume.voxels, volume.grid, series.identity, partial(export.records, series), matches)
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """Which scan to take from an export that holds several."""
+
+    series: str | int | None = None
+    role: str = ""  # "planning" or "cbct"
+    flag: str = "series="
+    opener: Callable[[Path], "Export"] = open_export
+
+
+def read_named(source: Source, role: str, outside: float, wanted: Wanted = Wanted()) -> LoadedVolume:
+    """`role` names an image in messages, where it has no path. `outside` fills the corners of a sheared grid."""
+    path = None if isinstance(source, Volume | sitk.Image) else path_of(source, role)
+    if path and (path.is_dir() or not is_volume_file(path)):
+        from .dicom.choice import chosen_scan
+
+        export = wanted.opener(path)
+        return read_series(export, chosen_scan(export, wanted.role, wanted.series, wanted.flag))
+    if wanted.series is not None:
+        raise InputError(f"{role} is no DICOM export, so it has no series to choose with {wanted.flag}.")
+    if isinstance(source, Volume):
+        return source if isinstance(source, LoadedVolume) else LoadedVolume(source.voxels, source.grid)
+    image, name = source, str(path or role)
+    if path:
+        with reading(path), quiet_itk():
+            image = read_file(path)
+    assert isinstance(image, sitk.Image)
 
     size = image.GetSize()
     if len(size) == 4 and size[3] == 1:
@@ -54,18 +124,6 @@ def read_named(source: Source, role: str, outside: float) -> LoadedVolume:
         return volume_of(_unsheared(image, outside))
     except ValueError as error:
         raise InputError(f"{name} has an impossible geometry: {error}.") from error
-
-
-def _read_path(path: Path) -> sitk.Image:
-    try:
-        with quiet_itk():
-            if not path.is_dir():
-                return read_file(path)
-            from .dicom import read_series  # pydicom is slow to import
-
-            return read_series(path)
-    except OSError as error:
-        raise InputError(f"{error.filename or path} cannot be read: {error.strerror}.") from error
 
 
 def _unsheared(image: sitk.Image, outside: float) -> sitk.Image:

@@ -37,6 +37,13 @@ def open_dicom_browser() -> None:
     slicer.util.selectModule("DICOM")
 
 
+def dicom_files(instance_uids: list[str]) -> list[str]:
+    """From the DICOM browser's database. None unless it still has them all."""
+    database = getattr(slicer, "dicomDatabase", None)
+    files = [database.fileForInstance(uid) for uid in instance_uids] if database else []
+    return files if all(map(os.path.isfile, files)) else []
+
+
 def show_chart(chart: Node) -> None:
     slicer.modules.plots.logic().ShowChartInLayout(chart)
 

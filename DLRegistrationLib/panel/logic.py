@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any, ClassVar
 
 from ..catalogue import find_model
@@ -16,10 +17,13 @@ from ..scene.scans import Scan, phases_of
 from ..scene.settings import Settings
 from ..scene.space import field_of
 from ..scene.volumes import add_volume
-from ..steps import Steps
-from . import jobs
+from ..steps import Steps, finish
+from . import exporting, jobs, loading
 from .display import Display
 from .tasks import Task
+
+PathLike = str | os.PathLike[str]
+_PAIR_OPTIONS = {"start", "ignore_patient_id"}
 
 
 class Logic:
@@ -37,11 +41,40 @@ class Logic:
         Logic._display = Logic._display or Display(self.settings)  # there is one set of slice views
         return Logic._display
 
-    def load(self, *paths: str | os.PathLike[str]) -> list[Node]:
-        """A volume node for each file, and for each volume file and DICOM series in each folder."""
-        return Task(
-            jobs.load([os.path.abspath(os.path.expanduser(path)) for path in paths], False, no_progress)
-        ).result()
+    def load(self, *paths: PathLike, series: str | int | None = None) -> list[Node]:
+        """A volume node for each file, and for each volume file and DICOM series in each folder or zip.
+
+        The RT objects of a series come with it. `series` picks one, as `dlreg inspect` lists it.
+        """
+        wanted = None if series is None else str(series)
+        return Task(loading.load(list(map(_absolute, paths)), "all", wanted, no_progress)).result()[0]
+
+    def load_4dct(self, folder: PathLike, series: str | None = None) -> list[Node]:
+        """The phases of a folder's 4DCT, in breathing order."""
+        return Task(loading.load([_absolute(folder)], "phases", series, no_progress)).result()[0]
+
+    def load_registration(self, path: PathLike) -> list[Node]:
+        """A transform node for each pair of loaded scans that a DICOM REG links."""
+        return Task(loading.load_matches(_absolute(path))).result()
+
+    def load_landmarks(self, path: PathLike, scan: Node, role: str = "fixed") -> Node:
+        """A point list on a scan. `role` picks the columns of a table with both scans' points."""
+        return measures.load_points(Path(_absolute(path)), role, finish(Scan.of(scan, "The scan").stored()).grid)
+
+    def export(self, result: Result, folder: PathLike, **options: Any) -> list[str]:
+        """Write a result's folder, as the command line does. Returns notes on what was left out."""
+        return self.start_export(result, folder, **options).result()
+
+    def start_export(
+        self,
+        result: Result,
+        folder: PathLike,
+        *,
+        overwrite: bool = False,
+        dicom: bool = True,
+        progress: Progress = no_progress,
+    ) -> Task[list[str]]:
+        return Task(exporting.save(result, Path(_absolute(folder)), overwrite, dicom, progress))
 
     def register_rigid(self, ct: Node, cbct: Node, **options: Any) -> Result:
         return self.start_rigid(ct, cbct, **options).result()
@@ -49,16 +82,22 @@ class Logic:
     def register_deformable(self, fixed: Node, moving: Node, **options: Any) -> Result:
         return self.register_4dct([fixed, moving], 0, **options)
 
-    def register_4dct(self, phases: Node | Sequence[Node], reference: Any, **options: Any) -> Result:
-        """Register a sequence's phases, or a list of volumes, to one of them: a node, a position or an index value."""
+    def register_4dct(self, phases: Node | Sequence[Node], reference: Any = None, **options: Any) -> Result:
+        """Register a sequence's phases, or a list of volumes, to one of them.
+
+        That is a node, a position or an index value, and by default the phase with the least lung volume.
+        """
         return self.start_4dct(phases, reference, **options).result()
 
     def start_rigid(self, ct: Node, cbct: Node, *, roi: Region = None, **options: Any) -> Task[Result]:
         scans = [Scan.of(ct, "The CT"), Scan.of(cbct, "The CBCT")]
-        return Task(self._job("rigid", scans, scans[0], roi, options, {"focus", "bone_only"}))
+        return Task(self._job("rigid", scans, scans[0], roi, options, {"focus", "bone_only", *_PAIR_OPTIONS}))
 
-    def start_4dct(self, phases: Node | Sequence[Node], reference: Any, **options: Any) -> Task[Result]:
+    def start_4dct(self, phases: Node | Sequence[Node], reference: Any = None, **options: Any) -> Task[Result]:
         scans = phases_of(phases)
+        own = _PAIR_OPTIONS if len(scans) == 2 else set()
+        if reference is None:
+            return Task(self._job("deformable", scans, None, None, options, own))
         if isinstance(reference, int):
             found = scans[reference:][:1] if reference >= -len(scans) else []
         elif isinstance(reference, str):
@@ -67,7 +106,7 @@ class Logic:
             found = [scan for scan in scans if scan == Scan.of(reference, "The reference")]
         if len(set(found)) != 1:
             raise InputError(f"The reference must be one of the phases: {', '.join(scan.name for scan in scans)}.")
-        return Task(self._job("deformable", scans, found[0], None, options, set()))
+        return Task(self._job("deformable", scans, found[0], None, options, own))
 
     def results(self) -> list[Result]:
         """The scene's results, the oldest first."""
@@ -120,7 +159,7 @@ class Logic:
             self.display.update().result()
 
     def _job(
-        self, kind: str, scans: list[Scan], fixed: Scan, roi: Region, options: dict[str, Any], own: set[str]
+        self, kind: str, scans: list[Scan], fixed: Scan | None, roi: Region, options: dict[str, Any], own: set[str]
     ) -> Steps[Result]:
         self.display  # noqa: B018 - it cancels runs when the scene closes
         progress: Progress = options.pop("progress", None) or no_progress
@@ -129,3 +168,8 @@ class Logic:
         if options.get("model") is not None:
             options["model"] = str(find_model(options["model"], kind).resolve())  # the worker is in another folder
         return jobs.register(kind, scans, fixed, roi, options, progress)
+
+
+def _absolute(path: PathLike) -> str:
+    """The worker is in another folder."""
+    return os.path.abspath(os.path.expanduser(path))

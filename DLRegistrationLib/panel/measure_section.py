@@ -1,9 +1,11 @@
 """The profile along a line, and the error at landmarks. Both follow their points and the transform."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import qt
 from vtk.util import numpy_support
 
 from ..scene import measures
@@ -12,6 +14,8 @@ from ..scene.results import Pair
 from ..scene.settings import Settings
 from . import application
 from .widgets import Choice, Note, button, row, section
+
+_FILTER = "Landmarks (*.csv *.tsv *.txt *.pts *.json *.fcsv)"
 
 
 class MeasureSection:
@@ -31,7 +35,8 @@ class MeasureSection:
             "moving": Choice("moving points", lambda node: self._choose_points("moving", node), tip),
         }
         for scan, choice in self._lists.items():
-            form.addRow(f"{scan.title()} scan's points:", choice.widget)
+            file = button(f"{scan} points file", "File...", self._loader(scan))
+            form.addRow(f"{scan.title()} scan's points:", row(choice.widget, file))
         form.addRow(self._errors.widget)
 
     def watched(self) -> list[Node]:
@@ -67,6 +72,16 @@ class MeasureSection:
         if self._pair:
             self._pair.result.node.SetNodeReferenceID(_role(self._pair, scan), node and node.GetID())
         self._on_change()
+
+    def _loader(self, scan: str) -> Callable[[], None]:
+        def load() -> None:
+            path = qt.QFileDialog.getOpenFileName(self.widget, "Load landmarks", "", _FILTER)
+            with self._errors.catching():
+                if path and self._pair:
+                    grid = (self._pair.result.fixed() if scan == "fixed" else self._pair.moving()).grid
+                    self._choose_points(scan, measures.load_points(Path(path), scan, grid))
+
+        return load
 
     def _is_new(self, name: str, inputs: Any) -> bool:
         is_new, self._measured[name] = self._measured.get(name) != inputs, inputs

@@ -1,10 +1,14 @@
 """The settings of a run that few people need."""
 
+from collections.abc import Callable
 from typing import Any
+
+import qt
 
 from ..errors import InputError
 from ..scene.measures import add_box
 from ..scene.regions import regions
+from ..scene.rt_objects import matches_of
 from ..scene.selection import Selection
 from ..scene.settings import Settings
 from ..worker.requests import Readiness
@@ -14,7 +18,7 @@ _FOCUSES = {"head-first": "The head, heeding the neck", "head": "The skull alone
 
 
 class OptionsSection:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, load_start: Callable[[str], None]) -> None:
         self._settings, self._selection = settings, Selection(settings)
         self.widget, form = section("Options", collapsed=True)
         self._rigid_rows, rows = group(form)
@@ -26,6 +30,16 @@ class OptionsSection:
         rows.addRow("Match:", row(self._focus.widget, box))
         self._tissue = Choice("tissue", lambda bone_only: settings.update(bone_only=bone_only))
         rows.addRow("Tissue:", self._tissue.widget)
+        self._start = Choice("start", lambda node: settings.set_node("start", node), "A match that was made before.")
+
+        def ask_start() -> None:
+            if path := qt.QFileDialog.getOpenFileName(self.widget, "Load a DICOM registration", "", "All files (*)"):
+                load_start(path)
+
+        rows.addRow("Start from:", row(self._start.widget, button("start file", "REG...", ask_start)))
+        text = "These two scans show one patient, whatever their IDs"
+        self._one_patient = check_box("one patient", text, self._vouch)
+        rows.addRow(self._one_patient)
         self._device = Choice("device", lambda device: settings.update(device=device))
         form.addRow("Device:", self._device.widget)
         tip = "Without it you get the network's own estimate, which is less accurate."
@@ -40,6 +54,7 @@ class OptionsSection:
         focus = self._chosen_focus()
         if focus is None:
             raise InputError("The box or segment to match has been removed. Choose again under Options.")
+        options |= {"start": self._chosen_start(), "ignore_patient_id": self._is_vouched()}
         return options | {"bone_only": settings["bone_only"], "focus" if focus in _FOCUSES else "roi": focus}
 
     def summary(self) -> str:
@@ -48,6 +63,7 @@ class OptionsSection:
         changes = {
             f"Match: {self._focus.widget.currentText}.": is_rigid and settings["focus"] != next(iter(_FOCUSES)),
             "Bone only.": is_rigid and settings["bone_only"],
+            "Starts from a REG.": is_rigid and self._chosen_start(),
             "No refinement.": not settings["refine"],
         }
         return " ".join(text for text, applies in changes.items() if applies)
@@ -58,9 +74,23 @@ class OptionsSection:
         drawn = [((node, segment), name) for name, node, segment in regions()]
         self._focus.offer([*_FOCUSES.items(), *drawn, *([] if focus else [(None, "A removed region")])], focus)
         self._tissue.offer([(False, "All tissue"), (True, "Bone only")], settings["bone_only"])
+        matches = matches_of(*self._selection.ct_and_cbct())
+        self._start.offer([(None, "A search"), *((node, node.GetName()) for node in matches)], self._chosen_start())
+        self._one_patient.setChecked(self._is_vouched())
         automatic = f"Automatic ({ready.gpu or 'CPU'})" if ready else "Automatic"
         self._device.offer([("auto", automatic), ("cpu", "CPU")], settings["device"])
         self._refine.setChecked(settings["refine"])
+
+    def _chosen_start(self) -> Any:
+        start = self._settings.node("start")
+        return start if start in matches_of(*self._selection.ct_and_cbct()) else None
+
+    def _vouch(self, is_on: bool) -> None:
+        self._settings.set_nodes("onePatient", list(filter(None, self._selection.ct_and_cbct())) if is_on else [])
+
+    def _is_vouched(self) -> bool:
+        """It holds only for the scans that it was said of."""
+        return self._settings.nodes("onePatient") == list(self._selection.ct_and_cbct())
 
     def _chosen_focus(self) -> Any:
         """A focus, a node with a segment, or None if that is gone."""

@@ -8,12 +8,16 @@ import slicer
 import vtk
 
 from ..catalogue import shipped_models
+from ..errors import AmbiguousError, InputError
 from ..options import Progress
 from ..scene.layers import show_alone
 from ..scene.nodes import Node
 from ..scene.results import Result
+from ..scene.rt_objects import matches_of
 from ..scene.selection import Selection
-from . import jobs
+from ..steps import Steps
+from . import jobs, loading
+from .export_section import ExportSection
 from .installation_section import InstallationSection
 from .logic import Logic
 from .measure_section import MeasureSection
@@ -34,10 +38,11 @@ class Panel:
         self._timer.connect("timeout()", self._refresh)
         self._installation = InstallationSection(self._changed)
         self._scans = ScansSection(logic.settings, self._load)
-        self._model, self._options = ModelSection(logic.settings), OptionsSection(logic.settings)
-        self._run = RunRow(self._register, self._changed)
+        self._model, self._options = ModelSection(logic.settings), OptionsSection(logic.settings, self._load_start)
+        self._run = RunRow("register", "Register", self._register, self._changed)
         self._review = ReviewSection(logic.settings, logic.display, self._changed)
         self._measure = MeasureSection(logic.settings, self._changed)
+        self._export = ExportSection(logic, self._changed)
         for part in (
             self._installation,
             self._scans,
@@ -46,6 +51,7 @@ class Panel:
             self._run,
             self._review,
             self._measure,
+            self._export,
         ):
             layout.addWidget(part.widget)
         layout.addStretch(1)
@@ -86,6 +92,7 @@ class Panel:
             part.widget.setEnabled(not self._run.is_busy)
         self._run.refresh(self._obstacle(), self._summary())
         self._review.refresh()
+        self._export.refresh()
         self._measure.refresh(display.pair, display.result is not None)
         self._watch([*self._measure.watched(), *([display.pair.transform] if display.pair else [])])
 
@@ -136,10 +143,31 @@ class Panel:
         notes = dict.fromkeys(filter(None, (pair.record["device_note"] for pair in result.pairs)))
         self._run.message.say(" ".join(notes), "check")
 
-    def _load(self, paths: list[str], only_one: bool, choose: Callable[[list[Node]], None]) -> None:
-        def loaded(nodes: list[Node]) -> None:
+    def _load(
+        self, paths: list[str], role: str, choose: Callable[[list[Node]], None], series: str | None = None
+    ) -> None:
+        def steps(progress: Progress) -> Steps[tuple[list[Node], list[str]]]:
+            try:
+                return (yield from loading.load(paths, role, series, progress))
+            except AmbiguousError as error:
+                self._scans.ask_series(error.choices, lambda word: self._load(paths, role, choose, word))
+                raise InputError(f"{error.cause} Choose one under Series.") from error
+
+        def loaded(answer: tuple[list[Node], list[str]]) -> None:
+            nodes, notes = answer
             choose(nodes)
             show_alone(nodes[0])
+            self._run.message.say(" ".join(notes), "check")
 
         if paths:
-            self._run.start(lambda progress: Task(jobs.load(paths, only_one, progress)), loaded)
+            self._scans.ask_series({}, None)
+            self._run.start(lambda progress: Task(steps(progress)), loaded)
+
+    def _load_start(self, path: str) -> None:
+        def loaded(nodes: list[Node]) -> None:
+            linking = [node for node in nodes if node in matches_of(*self._selection.ct_and_cbct())]
+            if not linking:
+                raise InputError(f"{path} does not link the chosen CT and CBCT.")
+            self._logic.settings.set_node("start", linking[-1])
+
+        self._run.start(lambda progress: Task(loading.load_matches(path)), loaded)

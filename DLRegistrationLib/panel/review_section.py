@@ -4,10 +4,12 @@ from collections.abc import Callable
 
 import qt
 
+from ..clinic.cycle import end_exhale
 from ..errors import InputError
 from ..scene.results import Pair, Result, results
 from ..scene.settings import Settings
 from ..scene.wording import FIELDS, MODES, WINDOWS
+from ..words import comparison_in_words
 from .display import Display
 from .move_box import MoveBox
 from .tasks import Task
@@ -132,7 +134,7 @@ class ReviewSection:
 
 def _verdict(result: Result, pair: Pair | None) -> tuple[str, str]:
     """The text and its tone. It speaks for all phases, so that a failed one cannot hide behind the one shown."""
-    lines, tone = [_HEADLINES[result.verdict]], result.verdict
+    lines, tone = [_HEADLINES[result.verdict], *result.doubts], result.verdict
     for each in result.pairs:
         prefix = f"{each.name} ({each.verdict}): " if len(result.pairs) > 1 else ""
         lines += [prefix + " ".join(each.reasons)] if each.reasons else []
@@ -143,4 +145,9 @@ def _verdict(result: Result, pair: Pair | None) -> tuple[str, str]:
     if nudged:
         lines[0] = f"NUDGED by hand, and not checked since. The automatic match was: {result.verdict}."
         tone = "failed" if tone == "failed" else "check"
+    elif pair:
+        lines += map(comparison_in_words, pair.record.get("comparisons", ()))
+    if cycle := result.cycle:
+        inhale, exhale = cycle.labels[cycle.lung_ml.index(max(cycle.lung_ml))], cycle.labels[end_exhale(cycle.lung_ml)]
+        lines.append(f"By lung volume, end-inhale is {inhale} and end-exhale is {exhale}.")
     return "\n".join(lines), tone

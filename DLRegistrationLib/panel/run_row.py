@@ -1,4 +1,4 @@
-"""Register and Cancel, with the progress and the outcome of whatever is under way."""
+"""A button and its Cancel, with the progress and the outcome of whatever is under way."""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,16 +12,17 @@ from .widgets import Note, button, form_in, named, row
 
 
 class RunRow:
-    def __init__(self, on_register: Callable[[], None], on_change: Callable[[], None]) -> None:
+    def __init__(self, name: str, text: str, on_click: Callable[[], None], on_change: Callable[[], None]) -> None:
         self._task: Task[Any] | None = None
         self._on_change = on_change
         self.widget = qt.QWidget()
         form = form_in(self.widget, margins=False)
-        self._register = button("register", "Register", on_register)
-        self._register.setMinimumHeight(36)
-        self._bar, self._summary, self.message = named(qt.QProgressBar(), "progress"), Note("summary"), Note("message")
-        self._under_way = row(self._bar, button("cancel", "Cancel", self.cancel))
-        for widget in (self._register, self._under_way, self._summary.widget, self.message.widget):
+        self._button, prefix = button(name, text, on_click), "" if name == "register" else f"{name} "
+        self._button.setMinimumHeight(36)
+        self._summary, self.message = Note(f"{prefix}summary"), Note(f"{prefix}message")
+        self._bar = named(qt.QProgressBar(), f"{prefix}progress")
+        self._under_way = row(self._bar, button(f"{prefix}cancel", "Cancel", self.cancel))
+        for widget in (self._button, self._under_way, self._summary.widget, self.message.widget):
             form.addRow(widget)
 
     @property
@@ -46,7 +47,7 @@ class RunRow:
             self._task.cancel()
 
     def refresh(self, obstacle: str, summary: str) -> None:
-        self._register.setEnabled(not obstacle and not self.is_busy)
+        self._button.setEnabled(not obstacle and not self.is_busy)
         self._under_way.setVisible(self.is_busy)
         self._summary.say(obstacle or summary)
 

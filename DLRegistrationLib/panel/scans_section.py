@@ -12,8 +12,9 @@ from ..scene.settings import Settings
 from . import application
 from .widgets import Choice, Widget, button, group, named, row, section, silenced
 
-Load = Callable[[list[str], bool, Callable[[list[Node]], None]], None]  # paths, only one scan, what to do with them
-_FILTER = f"Scans ({' '.join(f'*{suffix}' for suffix in VOLUME_READERS)})"
+Load = Callable[[list[str], str, Callable[[list[Node]], None]], None]  # paths, role, what to do with them
+_EXHALE = "End-exhale, by lung volume"
+_FILTER = f"Scans ({' '.join(f'*{suffix}' for suffix in (*VOLUME_READERS, '.zip', '.dcm'))})"
 
 
 class ScansSection:
@@ -43,9 +44,18 @@ class ScansSection:
             "reference", self._selection.choose_reference, "The others are registered to this phase."
         )
         rows.addRow("Reference:", self._reference.widget)
+        self._series_rows, rows = group(form)
+        self._on_series: Callable[[str], None] | None = None
+        self._series = Choice("series", lambda word: word and self._on_series and self._on_series(word))
+        rows.addRow("Series:", self._series.widget)
         form.addRow(button("dicom", "Open the DICOM browser", application.open_dicom_browser))
 
+    def ask_series(self, choices: dict[str, str], on_choice: Callable[[str], None] | None) -> None:
+        self._on_series = on_choice
+        self._series.offer([("", "Choose one"), *choices.items()], "")
+
     def refresh(self) -> None:
+        self._series_rows.setVisible(self._on_series is not None)
         selection, workflow = self._selection, self._selection.workflow()
         self._workflows[workflow].setChecked(True)
         self._pair_rows.setVisible(workflow == "rigid")
@@ -62,7 +72,7 @@ class ScansSection:
                 self._phases.addItems([name for _, name in listed])
             for number, (scan, _) in enumerate(listed):
                 self._phases.item(number).setCheckState(qt.Qt.Checked if scan in phases else qt.Qt.Unchecked)
-        self._reference.offer([(scan, scan.name) for scan in phases], selection.reference())
+        self._reference.offer([(None, _EXHALE), *((scan, scan.name) for scan in phases)], selection.reference())
 
     def _workflow_button(self, kind: str, text: str) -> Widget:
         widget = named(qt.QRadioButton(text), kind)
@@ -75,11 +85,11 @@ class ScansSection:
             self._settings.update(workflow="rigid")
 
         def load(paths: list[str]) -> None:
-            self._load(paths, True, lambda nodes: choose(nodes[0]))
+            self._load(paths, "planning" if role == "ct" else role, lambda nodes: choose(nodes[0]))
 
         choice = Choice(role, choose)
         file = button(f"{role} file", "File...", lambda: load(self._ask_file()))
-        folder = button(f"{role} folder", "Folder...", lambda: load(self._ask_folder()), "With one DICOM series.")
+        folder = button(f"{role} folder", "Folder...", lambda: load(self._ask_folder()), "A DICOM export, as it came.")
         form.addRow(label, row(choice.widget, file, folder))
         return choice
 
@@ -89,7 +99,7 @@ class ScansSection:
 
     def _load_phases(self, paths: list[str]) -> None:
         self._settings.update(workflow="deformable")
-        self._load(paths, False, self._selection.choose_volumes)
+        self._load(paths, "phases", self._selection.choose_volumes)
 
     def _ask_file(self) -> list[str]:
         return list(filter(None, [qt.QFileDialog.getOpenFileName(self.widget, "Load a scan", "", _FILTER)]))

@@ -1,76 +1,129 @@
 """Deformable registration of two chest CTs."""
 
+from typing import Any
+
 import numpy as np
 import torch
 
-from ..compute.fields import field_value, least_jacobian, then_rigid, unfolded
+from ..compute.fields import field_image, field_value, least_jacobian, then_rigid, unfolded
 from ..compute.filters import regrid
 from ..compute.image import Image
-from ..geometry import Volume
+from ..geometry import Field, Rigid, Volume
 from ..networks.generator import FlowGenerator
 from ..networks.loading import Generator, device_of
-from ..options import Progress, no_progress
-from .chest import ChestPair
+from ..options import VERDICTS, Progress, no_progress
+from .chest import Chest, ChestPair
 from .field_of_view import field_of_view
-from .lung_network import network_field, no_field, single_pass_field
+from .lung_network import Levels, network_field, no_field, single_pass_field
 from .overlap import Sight
-from .preprocessing import prepare
-from .search import SEARCH_MM, best_start, correlation_starts
+from .preprocessing import Scan, prepare
+from .search import SEARCH_MM, best_start, coarse_fit, correlation_starts
 from .verdict import Outcome, field_doubts
 
 _NETWORK_LEVELS = ((18, 4), (12, 4), (8, 4), (5, 2))  # voxel size in mm, passes
-NETWORK_LEVELS_ALONE = (*_NETWORK_LEVELS, (3, 3), (2, 2))
+_NEIGHBOUR_LEVELS = ((8, 2),)
+_FINE_LEVELS = ((3, 3), (2, 2))  # in place of the refinement
+NETWORK_LEVELS_ALONE = (*_NETWORK_LEVELS, *_FINE_LEVELS)
 _FIELD_PITCH_MM = 4.0
 
 
-@torch.inference_mode()
+class Reference:
+    """A fixed scan, prepared once for any number of moving scans. Without a generator it is the refinement alone."""
+
+    @torch.inference_mode()
+    def __init__(self, volume: Volume, generator: Generator | None) -> None:
+        self._generator, self._fixed = generator, prepare(volume, device_of(generator))
+        self._chest = chest = Chest(self._fixed, field_of_view(self._fixed.base, 7))
+        self._fine = Sight(self._fixed.base, chest.seen)
+        self._coarse = self._fine.at(SEARCH_MM)
+        self._knots = volume.canonical().grid.with_spacing(_FIELD_PITCH_MM).widened(1)
+        self._centre_mm = _middle_of_right_lung_mm(chest.lungs) if chest.has_lungs else self._fixed.base.grid.centre_mm
+
+    @torch.inference_mode()
+    def register(
+        self,
+        volume: Volume,
+        refine: bool = True,
+        progress: Progress = no_progress,
+        body_stiffness: float = 1,
+        start: Rigid | Field | None = None,
+        is_neighbour: bool = False,
+    ) -> Outcome:
+        """If the `start` leads nowhere, it searches. That of a neighbouring phase is near enough to skip levels."""
+        moving = prepare(volume, device_of(self._generator))
+        seen, outcomes = field_of_view(moving.base, 7), []
+        progress(0.1, "Aligning the scans rigidly")
+        fine, coarse = (self._fine, Sight(moving.base, seen)), (self._coarse, Sight(moving.base, seen).at(SEARCH_MM))
+        if start is not None:
+            rigid, field = self._split(start, coarse)
+            levels = _NEIGHBOUR_LEVELS if is_neighbour and refine else _NETWORK_LEVELS
+            outcomes.append(self._deform(moving, seen, rigid, field, levels, refine, progress, body_stiffness))
+        if not outcomes or outcomes[0].verdict != "ok":
+            rigid, field = best_start(fine, coarse, correlation_starts(*coarse)), no_field(self._fixed.base)
+            outcomes.append(self._deform(moving, seen, rigid, field, _NETWORK_LEVELS, refine, progress, body_stiffness))
+        return min(outcomes, key=lambda one: (VERDICTS.index(one.verdict), -one.evidence["correlation"]))
+
+    def _split(self, start: Rigid | Field, coarse: tuple[Sight, Sight]) -> tuple[Rigid, Image]:
+        """A rigid alignment near the start, and the field that comes before it."""
+        base = self._fixed.base
+        if isinstance(start, Rigid):
+            return coarse_fit(*coarse, start).fixed_to_moving, no_field(base)
+        knots = base.grid.with_spacing(10)
+        points_mm, weights = knots.points_mm(), regrid(base, knots).values.flatten().cpu().numpy() + 1e-3
+        moved_mm = start(points_mm)
+        rigid = coarse_fit(
+            *coarse, Rigid.fitted(points_mm.reshape(-1, 3), moved_mm.reshape(-1, 3), weights)
+        ).fixed_to_moving
+        rest = field_image(Field((rigid.inverse()(moved_mm) - points_mm).astype(np.float32), knots))
+        return rigid, Image(rest.values.contiguous().to(base.values), knots)
+
+    def _deform(
+        self,
+        moving: Scan,
+        seen: Image,
+        rigid: Rigid,
+        field: Image,
+        levels: Levels,
+        refine: bool,
+        progress: Progress,
+        body_stiffness: float,
+    ) -> Outcome:
+        # Moving the header aligns the scan without resampling it.
+        moving = moving.carried(rigid.inverse())
+        seen = Image(seen.values, moving.base.grid)
+
+        progress(0.15, "Running the network")
+        generator, chest, pair = self._generator, self._chest, ChestPair(self._chest, moving, seen)
+        if isinstance(generator, FlowGenerator):
+            levels = levels if refine else (*levels, *_FINE_LEVELS)
+            field = network_field(generator, self._fixed, Sight(moving.base, seen), levels, not refine, field)
+        else:
+            field = single_pass_field(generator, self._fixed, moving, chest.lungs) if generator else field
+            field = pair.refine_coarsely(field) if refine and chest.has_lungs else field
+
+        if refine:
+            progress(0.3, "Refining the body")
+            body = pair.refine_body(field, body_stiffness)
+            progress(0.45, "Refining the lungs")
+            field = pair.join(pair.refine_lungs(field) if chest.has_lungs else body, body, self._knots)
+
+        progress(0.9, "Checking the field")
+        field = unfolded(regrid(field, self._knots))
+        match, jacobian = pair.match(field), float(least_jacobian(field).min())
+        return Outcome(
+            field_value(then_rigid(field, rigid)),
+            field_doubts(match, jacobian, chest.has_lungs),
+            {**vars(match), "least_jacobian": jacobian},
+            self._centre_mm,
+        )
+
+
 def register(
-    fixed_volume: Volume,
-    moving_volume: Volume,
-    generator: Generator | None,
-    refine: bool = True,
-    progress: Progress = no_progress,
-    body_stiffness: float = 1,
+    fixed: Volume, moving: Volume, generator: Generator | None, progress: Progress = no_progress, **options: Any
 ) -> Outcome:
-    """Without a generator it is the refinement alone, on the CPU."""
+    """The options are those of `Reference.register`."""
     progress(0.05, "Preparing the scans")
-    device = device_of(generator)
-    fixed, moving = (prepare(volume, device) for volume in (fixed_volume, moving_volume))
-    fixed_seen, moving_seen = (field_of_view(scan.base, 7) for scan in (fixed, moving))
-
-    progress(0.1, "Aligning the scans rigidly")
-    fine = Sight(fixed.base, fixed_seen), Sight(moving.base, moving_seen)
-    coarse = fine[0].at(SEARCH_MM), fine[1].at(SEARCH_MM)
-    rigid = best_start(fine, coarse, correlation_starts(*coarse))
-    # Moving the header aligns the scan without resampling it.
-    moving = moving.carried(rigid.inverse())
-    moving_seen = Image(moving_seen.values, moving.base.grid)
-
-    progress(0.15, "Running the network")
-    chest = ChestPair(fixed, fixed_seen, moving, moving_seen)
-    if isinstance(generator, FlowGenerator):
-        levels = _NETWORK_LEVELS if refine else NETWORK_LEVELS_ALONE
-        field = network_field(generator, fixed, Sight(moving.base, moving_seen), levels, both_ways=not refine)
-    else:
-        field = single_pass_field(generator, fixed, moving, chest.lungs) if generator else no_field(fixed.base)
-        field = chest.refine_coarsely(field) if refine and chest.has_lungs else field
-
-    knots = fixed_volume.canonical().grid.with_spacing(_FIELD_PITCH_MM).widened(1)
-    if refine:
-        progress(0.3, "Refining the body")
-        body = chest.refine_body(field, body_stiffness)
-        progress(0.45, "Refining the lungs")
-        field = chest.join(chest.refine_lungs(field) if chest.has_lungs else body, body, knots)
-
-    progress(0.9, "Checking the field")
-    field = unfolded(regrid(field, knots))
-    match, jacobian = chest.match(field), float(least_jacobian(field).min())
-    return Outcome(
-        field_value(then_rigid(field, rigid)),
-        field_doubts(match, jacobian, chest.has_lungs),
-        {**vars(match), "least_jacobian": jacobian},
-        _middle_of_right_lung_mm(chest.lungs) if chest.has_lungs else fixed.base.grid.centre_mm,
-    )
+    return Reference(fixed, generator).register(moving, progress=progress, **options)
 
 
 def _middle_of_right_lung_mm(lungs: Volume) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Gauss-Newton steps on a displacement field: robust least squares on local contrast, with total variation."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -36,14 +37,26 @@ class Match:
     share_seen: float
 
 
+class FixedSide:
+    """The fixed scan at one resolution, within a region."""
+
+    def __init__(self, fixed: Image, region: Tensor, knots: Grid) -> None:
+        self.grid, self.knots, self.cells = fixed.grid, knots, Cells(region, knots)
+        self.inside, self.values = self.cells.pick(region), self.cells.pick(fixed.values)
+        per_mm = self.grid.direction / self.grid.spacing_mm
+        self.slopes = mixed(per_mm, self.cells.pick(slopes(fixed.values))) * self.inside
+
+    @cached_property
+    def tensors(self) -> Tensor:
+        """The fixed scan's slopes stand in for the moving scan's, so the data term's curvature is found once."""
+        return torch.cat([self.cells.gather((self.slopes[a] * self.slopes[b])[None]) for a, b in _PAIRS]) / _OVERSHOOT
+
+
 class FieldLevel:
     """One resolution of the problem. `moving` is NaN where nothing was seen."""
 
-    def __init__(self, fixed: Image, moving: Image, region: Tensor, knots: Grid) -> None:
-        self._moving, self._knots, self._cells = moving, knots, Cells(region, knots)
-        grid = fixed.grid
-        self._inside, self._values = self._cells.pick(region), self._cells.pick(fixed.values)
-        self._slopes = mixed(grid.direction / grid.spacing_mm, self._cells.pick(slopes(fixed.values))) * self._inside
+    def __init__(self, fixed: FixedSide, moving: Image) -> None:
+        self._fixed, self._moving, self._knots, self._cells = fixed, moving, fixed.knots, fixed.cells
 
     def _warped(self, vectors_mm: Tensor) -> Tensor:
         unit = self._cells.spread(unit_points(self._moving.grid, self._knots, vectors_mm))
@@ -53,23 +66,22 @@ class FieldLevel:
         vectors = regrid(field, self._knots).values
         pitch_mm = self._knots.spacing_mm.tolist()
         change = torch.zeros_like(vectors)
-        # The fixed scan's slopes stand in for the moving scan's, so the data term's curvature is found once.
-        products = ((self._slopes[a] * self._slopes[b])[None] for a, b in _PAIRS)
-        tensors = torch.cat([self._cells.gather(product) for product in products]) / _OVERSHOOT
         for _ in range(steps):
-            residual = self._warped(vectors).sub_(self._values)
+            residual = self._warped(vectors).sub_(self._fixed.values)
             # Cauchy's weight: what cannot be matched, such as a binning artefact, stops pulling.
-            force = self._cells.gather(self._slopes * residual.div_(residual.square().add_(1)).nan_to_num_(0))
+            force = self._cells.gather(self._fixed.slopes * residual.div_(residual.square().add_(1)).nan_to_num_(0))
             rough = vectors.sub(blur(vectors, _TREND_MM / self._knots.spacing_mm), alpha=_TREND_FREED)
             springs = _springs(rough, pitch_mm, smoothness)
-            change = _solve(tensors, springs, _add_pull(force, rough, springs)).add_(change, alpha=_MOMENTUM)
+            change = _solve(self._fixed.tensors, springs, _add_pull(force, rough, springs)).add_(
+                change, alpha=_MOMENTUM
+            )
             vectors = vectors - change
         return Image(vectors, self._knots)
 
     def match(self, field: Image) -> Match:
         warped = self._warped(regrid(field, self._knots).values)
-        shared = self._inside & warped.isfinite()
-        fixed, warped = self._values * shared, warped.nan_to_num_(0) * shared
+        shared = self._fixed.inside & warped.isfinite()
+        fixed, warped = self._fixed.values * shared, warped.nan_to_num_(0) * shared
         sums = self._cells.gather(torch.stack([fixed * warped, fixed * fixed, warped * warped, shared]))
 
         def correlation(sums: Tensor) -> Tensor:
@@ -79,7 +91,7 @@ class FieldLevel:
         return Match(
             correlation=float(correlation(sums.sum((1, 2, 3)))),
             share_matched=float((sums[3] * matched).sum() / sums[3].sum().clamp_min(1e-9)),
-            share_seen=float(shared.sum() / self._inside.sum().clamp_min(1)),
+            share_seen=float(shared.sum() / self._fixed.inside.sum().clamp_min(1)),
         )
 
 

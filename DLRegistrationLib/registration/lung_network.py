@@ -1,7 +1,7 @@
 """Running a generator: the shipped one from coarse to fine, and the published one once."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -13,6 +13,8 @@ from ..geometry import Grid, Volume
 from ..networks.generator import SIZE_MULTIPLE, CycleGenerator, FlowGenerator
 from .overlap import Sight
 from .preprocessing import FINEST, Scan, shrink
+
+Levels = Sequence[tuple[float, int]]  # voxel size in mm, passes
 
 _LUNG_MARGIN_VOXELS = 24
 
@@ -38,13 +40,13 @@ def single_pass_field(generator: CycleGenerator, fixed: Scan, moving: Scan, lung
 
 
 def network_field(
-    generator: FlowGenerator, fixed: Scan, moving: Sight, levels: Iterable[tuple[float, int]], both_ways: bool
+    generator: FlowGenerator, fixed: Scan, moving: Sight, levels: Levels, both_ways: bool, start: Image | None = None
 ) -> Image:
     """The fixed-to-moving field after some passes at each voxel size (mm) that the scan's own voxels allow.
 
     Looking `both_ways` takes twice the time, and cancels what the generator makes up about either scan.
     """
-    field = no_field(fixed.base)
+    field = start or no_field(fixed.base)
     finest_mm, last_mm = FINEST * float(fixed.volume.grid.spacing_mm.min()), math.inf
     for wanted_mm, passes in levels:
         if last_mm <= finest_mm:

@@ -46,8 +46,9 @@ def register(
     bone_only: bool = False,
     refine: bool = True,
     progress: Progress = no_progress,
+    start: Rigid | None = None,
 ) -> Outcome:
-    """Without a network it is the refinement alone, on the CPU."""
+    """Without a network it is the refinement alone, on the CPU. If the `start` leads nowhere, it searches."""
     progress(0.05, "Preparing the scans")
     scans = [prepare(volume, device_of(network)) for volume in (fixed_volume, moving_volume)]
     fixed, moving = (scan.base for scan in scans)
@@ -59,7 +60,7 @@ def register(
     progress(0.3, "Running the network")
     views = NetworkViews(network, *scans)
     roi_region, roi_centre_mm = regions.masked(roi, fixed.values) if roi else (None, None)
-    start, *other_starts = correlation_starts(*coarse)
+    start, *other_starts = [start] if start else correlation_starts(*coarse)
     start = views.first_estimate(start)
     if refine:
         start = best_start(fine, coarse, [start, *other_starts])

@@ -1,6 +1,7 @@
 """Where to start. The headers need not align the scans."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import torch
@@ -61,10 +62,12 @@ def best_start(fine: tuple[Sight, Sight], coarse: tuple[Sight, Sight], starts: l
     return best.fixed_to_moving
 
 
-def _best_fit(fixed: Sight, moving: Sight, starts: list[Rigid]) -> Fit:
-    def fitted(start: Rigid) -> Fit:
-        return fit_rigid(Overlap(fixed, moving, start), None, start, steps=12, most_points=10_000)
+def coarse_fit(fixed: Sight, moving: Sight, start: Rigid) -> Fit:
+    return fit_rigid(Overlap(fixed, moving, start), None, start, steps=12, most_points=10_000)
 
+
+def _best_fit(fixed: Sight, moving: Sight, starts: list[Rigid]) -> Fit:
+    fitted = partial(coarse_fit, fixed, moving)
     # The overlap changes as a fit moves, so the two best are fitted again on their new one.
     leaders = sorted(map(fitted, starts), key=lambda fit: fit.support)[-2:]
     return max((fitted(fit.fixed_to_moving) for fit in leaders), key=lambda fit: fit.support)

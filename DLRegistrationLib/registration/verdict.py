@@ -6,10 +6,10 @@ from typing import Literal
 import numpy as np
 
 from ..geometry import Field, Rigid
+from ..options import VERDICTS
 from .field_refinement import Match
 
 Verdict = Literal["ok", "check", "failed"]
-_ORDER: tuple[Verdict, ...] = ("ok", "check", "failed")
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Outcome:
 
     @property
     def verdict(self) -> Verdict:
-        return max((doubt.verdict for doubt in self.doubts), key=_ORDER.index, default="ok")
+        return max((doubt.verdict for doubt in self.doubts), key=VERDICTS.index, default="ok")
 
 
 def _unless_above(value: float, check: float, failed: float, reason: str) -> list[Doubt]:

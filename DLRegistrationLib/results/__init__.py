@@ -1,5 +1,1 @@
-"""The public result of a registration, and its folder."""
-
-from .registration import Registration
-
-__all__ = ["Registration"]
+"""The public results, and their folders."""

@@ -1,10 +1,13 @@
 """Checks that the user draws: a profile along a line, and the error at landmarks."""
 
+from pathlib import Path
+
 import numpy as np
 import slicer
 
 from ..errors import InputError
-from ..geometry import Volume
+from ..geometry import Grid, Volume
+from ..io.landmarks import read_points
 from .nodes import Node, add_node, fill_table, nodes_of
 from .results import Pair
 from .space import between_nodes, flipped, through
@@ -65,6 +68,20 @@ def landmark_errors(pair: Pair, fixed_points: Node, moving_points: Node) -> Node
     )
     fill_table(table, columns)
     return table
+
+
+def load_points(path: Path, role: str, scan: Grid) -> Node:
+    points_mm = read_points(path, role, scan)[0]
+    if outside := np.flatnonzero(~scan.widened(2).holds(points_mm)).tolist():
+        raise InputError(
+            f"Landmark {outside[0] + 1} of {path} lies outside its scan. Is the file in RAS, or in voxels?"
+        )
+    node = add_node("vtkMRMLMarkupsFiducialNode", path.name.split(".")[0])
+    node.CreateDefaultDisplayNodes()
+    with slicer.util.NodeModify(node):
+        for number, point in enumerate(flipped(points_mm).tolist(), 1):
+            node.AddControlPoint(point, str(number))
+    return node
 
 
 def add_line() -> Node:

@@ -35,7 +35,7 @@ def mask_of(region: Region) -> Steps[Volume]:
     if is_a("vtkMRMLMarkupsROINode"):
         image, index_to_ras = _box(node)
     elif is_a("vtkMRMLSegmentationNode"):
-        image = _segment(node, segment)
+        image = segment_image(node, segment)
         index_to_ras = matrix_from(image.GetImageToWorldMatrix)
     else:
         return (yield from Scan.of(node, "A region that is no box or segment").displayed(0)).plain()
@@ -51,7 +51,7 @@ def _box(node: Node) -> tuple[Any, np.ndarray]:
     return box.image, slicer.util.arrayFromVTKMatrix(node.GetObjectToNodeMatrix()) @ box.grid.index_to_lps_matrix
 
 
-def _segment(node: Node, wanted: str) -> Any:
+def segment_image(node: Node, wanted: str) -> Any:
     segments = node.GetSegmentation()
     names = {segment: segments.GetSegment(segment).GetName() for segment in segments.GetSegmentIDs()}
     found = [wanted] if wanted in names else [segment for segment, name in names.items() if wanted in ("", name)]

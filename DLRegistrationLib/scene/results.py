@@ -9,8 +9,12 @@ from typing import Any
 import numpy as np
 import slicer
 
+from ..clinic.cycle import Cycle, cycle_doubts
 from ..errors import InputError
 from ..geometry import Grid, Move
+from ..io.phases import labels_of
+from ..io.records import Identity
+from ..options import VERDICTS
 from ..steps import Steps, guarded
 from .nodes import Node, add_node, file_under, fill_table, is_present, nodes_of, parent_item, remove
 from .scans import Scan
@@ -21,7 +25,6 @@ from .wording import MOVE_WORDS, WINDOWS, in_words
 FORMAT_VERSION = 1
 MADE_HERE = "DLRegistration.Result"  # an attribute of every node that a run adds, with a value for each run
 _RECORD = "record"
-_VERDICTS = ("ok", "check", "failed")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +37,7 @@ class Registered:
     transform: Node
     centre_mm: np.ndarray
     warped: SceneVolume
+    identity: Identity | None
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,30 @@ class Result:
     @property
     def verdict(self) -> str:
         """The worst of its pairs'."""
-        return max((pair.verdict for pair in self.pairs), key=_VERDICTS.index)
+        return max([*(pair.verdict for pair in self.pairs), "check" if self.doubts else "ok"], key=VERDICTS.index)
+
+    @property
+    def cycle(self) -> Cycle | None:
+        """Of a 4DCT: the phases that are still there."""
+        record = self.record
+        if not record.get("lung_ml"):
+            return None
+        place, numbers = record["fixed_place"], [pair.number for pair in self.pairs]
+        names = [entry["moving"]["name"] for entry in record["pairs"]]
+        names.insert(place, record["fixed"]["name"])
+        kept = sorted([place, *(n + (n >= place) for n in numbers)])
+        labels = labels_of(names)
+        return Cycle([labels[n] for n in kept], [record["lung_ml"][n] for n in kept], kept.index(place))
+
+    @property
+    def doubts(self) -> list[str]:
+        """About a 4DCT as a whole."""
+        cycle = self.cycle
+        return cycle_doubts(cycle.labels, cycle.lung_ml) if cycle and len(cycle.labels) > 2 else []
+
+    def identity(self, role: str) -> Identity | None:
+        text = self.node.GetParameter(f"{role}Identity")
+        return Identity.from_json(text) if text else None
 
     @property
     def table(self) -> Node:
@@ -262,13 +289,25 @@ def results() -> list[Result]:
     return [result for result in found if result.record["format_version"] <= FORMAT_VERSION and result.pairs]
 
 
-def add_result(fixed: Scan, displayed: SceneVolume, outcomes: Sequence[Registered], fixed_place: int) -> Result:
+def add_result(
+    fixed: Scan,
+    displayed: SceneVolume,
+    identity: Identity | None,
+    outcomes: Sequence[Registered],
+    fixed_place: int,
+    lung_ml: Sequence[float],
+) -> Result:
     """`fixed_place` is how many of the moving scans come before the fixed one in a breath."""
     what = outcomes[0].scan.name if len(outcomes) == 1 else f"{len(outcomes)} phases"
     result = Result(add_node("vtkMRMLScriptedModuleNode", f"Registration of {what} to {fixed.name}"))
     hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
     folder = hierarchy.CreateFolderItem(parent_item(fixed.shown_node), result.name)
     record: dict[str, Any] = {"format_version": FORMAT_VERSION, "fixed_place": fixed_place, "pairs": []}
+    record["lung_ml"] = list(lung_ml)
+    # Apart from the record, which is parsed at every refresh.
+    for role, one in {"fixed": identity, **{f"moving{n}": o.identity for n, o in enumerate(outcomes)}}.items():
+        if one:
+            result.node.SetParameter(f"{role}Identity", one.to_json())
     result._write(record)
     result.node.SetAttribute(MADE_HERE, uuid.uuid4().hex)
     for number, outcome in enumerate(outcomes):

@@ -9,11 +9,13 @@ from vtk.util import numpy_support
 
 from ..anatomy.tissue import AIR_HU
 from ..errors import InputError
+from ..io.records import Identity
 from ..steps import Steps
 from .nodes import Node, is_present, nodes_of, offered
 from .space import between_nodes, matrix_from, through
 from .volumes import SceneVolume, as_displayed
 
+IDENTITY = "DLRegistration.Identity"  # an attribute of a volume that we loaded from DICOM
 _SCALAR_VOLUME = "vtkMRMLScalarVolumeNode"
 
 
@@ -60,11 +62,28 @@ class Scan:
         image = self._data_node and self._data_node.GetImageData()
         return image.GetPointData().GetScalars() if image else None
 
+    @property
+    def identity(self) -> Identity | None:
+        text = self._data_node and self._data_node.GetAttribute(IDENTITY)
+        return Identity.from_json(text) if text else None
+
+    @property
+    def instance_uids(self) -> list[str]:
+        """Its images, if it came through Slicer's DICOM browser."""
+        return str(self._data_node.GetAttribute("DICOM.instanceUIDs") or "").split()
+
     def check_present(self) -> None:
         if not is_present(self.node):
             raise InputError(f"'{self.name}' has been removed from the scene.")
 
     def displayed(self, outside: float = AIR_HU) -> Steps[SceneVolume]:
+        return self._under(self.parent_transform, outside)
+
+    def stored(self) -> Steps[SceneVolume]:
+        """Whatever transform it is under."""
+        return self._under(None, 0)
+
+    def _under(self, parent: Node, outside: float) -> Steps[SceneVolume]:
         if self.scalars is None or not self.scalars.GetNumberOfTuples():
             raise InputError(f"'{self.name}' is empty: it has no voxels.")
         if self.scalars.GetNumberOfComponents() != 1:
@@ -73,11 +92,7 @@ class Scan:
             )
         data = self._data_node
         try:
-            return (
-                yield from as_displayed(
-                    data.GetImageData(), matrix_from(data.GetIJKToRASMatrix), self.parent_transform, outside
-                )
-            )
+            return (yield from as_displayed(data.GetImageData(), matrix_from(data.GetIJKToRASMatrix), parent, outside))
         except ValueError as error:
             raise InputError(f"'{self.name}' has an impossible geometry: {str(error).rstrip('.')}.") from error
 

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..io.phases import breathing_order, likely_exhale, names_a_phase, names_a_projection
+from ..io.phases import breathing_order, names_a_phase, why_no_phase
 from .nodes import Node, parent_item
 from .results import MADE_HERE
+from .rt_objects import DOSE
 from .scans import Scan, phases_of, scan_nodes, sequence_nodes
 from .settings import Settings
 
@@ -62,11 +63,9 @@ class Selection:
         return [scan for scan in self.candidates() if scan.node in chosen]
 
     def reference(self) -> Scan | None:
-        phases = self.phases()
+        """None leaves it to the lungs' volume."""
         chosen = Scan(self._settings.node("reference"), self._settings["reference_value"])
-        if chosen in phases or not phases:
-            return chosen if phases else None
-        return phases[likely_exhale([scan.name for scan in phases])]
+        return chosen if chosen in self.phases() else None
 
     def choose_sequence(self, sequence: Node) -> None:
         self._settings.set_node("sequence", sequence)
@@ -84,13 +83,13 @@ class Selection:
         self.choose_sequence(None)
         self._settings.set_nodes("phases", _without_projections(nodes))
 
-    def choose_reference(self, scan: Scan) -> None:
-        self._settings.set_node("reference", scan.node)
-        self._settings.update(reference_value=scan.index_value)
+    def choose_reference(self, scan: Scan | None) -> None:
+        self._settings.set_node("reference", scan and scan.node)
+        self._settings.update(reference_value=scan and scan.index_value)
 
 
 def _loaded() -> list[Node]:
-    return [node for node in scan_nodes() if node.GetImageData() and not node.GetAttribute(MADE_HERE)]
+    return [n for n in scan_nodes() if n.GetImageData() and not (n.GetAttribute(MADE_HERE) or n.GetAttribute(DOSE))]
 
 
 def _volume_mm3(node: Node) -> float:
@@ -104,7 +103,7 @@ def _patient(node: Node) -> int:
 
 
 def _without_projections(nodes: list[Node]) -> list[Node]:
-    nodes = [node for node in nodes if not names_a_projection(node.GetName() or "")]
+    nodes = [node for node in nodes if not why_no_phase(node.GetName() or "")]
     labelled = [node for node in nodes if names_a_phase(node.GetName() or "")]
     return labelled if len(labelled) > 1 else nodes
 

@@ -3,6 +3,7 @@
 Imports are late, because the worker must be able to say which packages it lacks.
 """
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -10,11 +11,16 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..errors import AmbiguousError
+
 if TYPE_CHECKING:
-    import numpy as np
+    from ..api.breathing import PhaseRegistrar
+    from ..clinic.cycle import Cycle
+    from ..geometry import Volume
+    from ..io.records import Identity, SceneScan, StoredMatch
+    from ..results.finding import Finding
 
-    from ..geometry import Field, Rigid, Volume
-
+_registrars: dict[str, "PhaseRegistrar"] = {}  # that of the 4DCT under way, by its run
 _PACKAGES = ("torch", "safetensors", "numpy", "scipy", "SimpleITK", "pydicom")
 
 
@@ -26,15 +32,6 @@ class Readiness:
     device_note: str = ""
 
 
-@dataclass(frozen=True, eq=False)
-class Finding:
-    """A registration without its scans."""
-
-    record: dict[str, Any]  # as in result.json
-    fixed_to_moving: "Rigid | Field"
-    centre_mm: "np.ndarray"
-
-
 def get_ready(tell: Callable[..., None]) -> Readiness:
     """Load all that a registration needs."""
     if missing := tuple(name for name in _PACKAGES if find_spec(name) is None):
@@ -44,7 +41,7 @@ def get_ready(tell: Callable[..., None]) -> Readiness:
         import torch
 
         torch.from_numpy(np.zeros(1))  # fails if torch was built for another numpy
-        from .. import api  # noqa: F401
+        from ..api import breathing, pairs  # noqa: F401
         from ..compute.device import choose_device
         from ..networks import loading  # noqa: F401
         from ..registration import deformable, rigid  # noqa: F401
@@ -54,38 +51,111 @@ def get_ready(tell: Callable[..., None]) -> Readiness:
     return Readiness(gpu=torch.cuda.get_device_name() if device.type == "cuda" else "", device_note=note)
 
 
-def register(tell: Callable[..., None], kind: str, fixed: "Volume", moving: "Volume", **options: Any) -> Finding:
-    """Tell "progress", and for a field each "slab" of the warped volume in the fixed scan's canonical order.
+def register(
+    tell: Callable[..., None], kind: str, fixed: "SceneScan", moving: "SceneScan", **options: Any
+) -> "Finding":
+    """Tell "progress", and for a field each "slab" of the warped volume in the fixed scan's canonical order."""
+    from ..api import pairs
+    from .scans import loaded
 
-    Slicer resamples rigidly itself, as it must after each nudge.
-    """
+    run = partial(getattr(pairs, f"register_{kind}"), loaded(fixed), loaded(moving), **options)
+    return _shown(tell, run, fixed, moving)
+
+
+def register_phase(
+    tell: Callable[..., None],
+    fixed: "SceneScan",
+    moving: "SceneScan",
+    run: str,
+    is_last: bool,
+    neighbour: "Finding | None",
+    refine: bool = True,
+    model: str | None = None,
+    device: str = "auto",
+) -> "Finding":
+    """As `register`, with the fixed scan prepared once for the whole run."""
+    from ..api.breathing import PhaseRegistrar
+    from ..api.engine import Engine
+    from ..api.inputs import check_one_patient, check_scan
+    from .scans import loaded
+
+    scans = check_scan(loaded(fixed), "The fixed scan"), check_scan(loaded(moving), "The moving scan")
+    check_one_patient(*scans)
+    registrar = _registrars.get(run) or PhaseRegistrar(scans[0], Engine("deformable", model, device), refine)
+    _registrars.clear()
+    _registrars.update({} if is_last else {run: registrar})
+    return _shown(tell, partial(registrar.register, scans[1], neighbour, began=time.perf_counter()), fixed, moving)
+
+
+def _shown(
+    tell: Callable[..., None], run: Callable[..., "Finding"], fixed: "SceneScan", moving: "SceneScan"
+) -> "Finding":
+    """Slicer resamples rigidly itself, as it must after each nudge."""
     import torch
 
-    from .. import api
+    from ..anatomy.tissue import padded_type
     from ..compute.warping import warped_slabs
     from ..geometry import Field
+    from ..results.finding import Finding
 
     try:
-        result = getattr(api, f"register_{kind}")(fixed, moving, progress=partial(tell, "progress"), **options)
+        found = Finding(**run(progress=partial(tell, "progress")).values())
     finally:
         torch.cuda.empty_cache()
-    found = result.fixed_to_moving
-    if isinstance(found, Field):
-        for slab in warped_slabs(moving, fixed.canonical().grid, found):
+    if isinstance(found.fixed_to_moving, Field):
+        grid, dtype = fixed.volume.canonical().grid, padded_type(moving.volume.voxels.dtype)
+        for slab in warped_slabs(moving.volume, grid, found.fixed_to_moving, dtype):
             tell("slab", *slab)
-    return Finding(result.record(), found, result.centre_mm)
+    return found
 
 
-def read(tell: Callable[..., None], paths: list[str], only_one: bool) -> None:
-    """Tell the name and the volume of each scan in the files and folders."""
-    import numpy as np
+def measure_lungs(tell: Callable[..., None], thin_phases: list["Volume"]) -> list[float]:
+    from ..anatomy.breathing import lung_volumes_ml
 
-    from ..geometry import Volume
+    return lung_volumes_ml(thin_phases)
+
+
+def read(
+    tell: Callable[..., None], paths: list[str], role: str, series: str | None
+) -> "list[StoredMatch] | AmbiguousError":
+    """Tell the name and the values of each scan in the files and folders. Returns the REG objects beside them."""
     from ..io.collections import scans_in
+    from .scans import for_scene
 
-    for path in paths:
-        for name, volume in scans_in(Path(path).expanduser(), only_one):
-            with np.errstate(invalid="ignore"):
-                narrow = volume.voxels.astype(np.int16)
-            voxels = narrow if np.array_equal(narrow, volume.voxels) else volume.voxels.astype(np.float32)
-            tell(name, Volume(voxels, volume.grid))
+    matches = []
+    try:
+        for path in paths:
+            for number, (name, volume) in enumerate(scans_in(Path(path).expanduser(), role, series)):
+                tell(name, for_scene(volume))
+                matches += [] if number else volume.find_matches()
+    except AmbiguousError as error:
+        return error
+    return matches
+
+
+def read_matches(tell: Callable[..., None], path: str) -> list["StoredMatch"]:
+    from ..api import stored
+
+    return stored.read_matches(Path(path))
+
+
+def identify(tell: Callable[..., None], files: list[str]) -> "Identity | None":
+    """Of the one scan that the DICOM files make."""
+    from ..io.dicom.export import Export
+
+    scans = Export(*map(Path, files)).scans
+    return scans[0].identity if len(scans) == 1 and not scans[0].problem else None
+
+
+def save(
+    tell: Callable[..., None],
+    fixed: "SceneScan",
+    pairs: list[tuple["Finding", "SceneScan"]],
+    cycle: "Cycle | None",
+    folder: Path,
+    **options: Any,
+) -> list[str]:
+    """Tell the progress. Returns notes on what was left out."""
+    from .scans import result_of
+
+    return result_of(fixed, pairs, cycle).save(folder, progress=tell, **options)

@@ -3,6 +3,7 @@ import pytest
 import SimpleITK as sitk
 import torch
 
+from DLRegistrationLib.anatomy.tissue import padded_type
 from DLRegistrationLib.compute import warping
 from DLRegistrationLib.compute.fields import field_value, inverse_field, least_jacobian, then_rigid, unfolded
 from DLRegistrationLib.compute.image import Image
@@ -78,6 +79,8 @@ def test_a_scan_warped_in_slabs_is_what_simpleitk_resamples(seed, monkeypatch):
     knots = grid.with_spacing(4).widened(1)
     field = Field((4 * np.sin(knots.points_mm() / 9)).astype(np.float32), knots)
     expected = sitk.GetArrayFromImage(resampled(image_of(moving), grid, sitk_transform(field)))
-    found = np.concatenate([voxels for _, voxels in warping.warped_slabs(moving, grid, field)])
+    found = np.concatenate(
+        [voxels for _, voxels in warping.warped_slabs(moving, grid, field, padded_type(moving.voxels.dtype))]
+    )
     assert 0.02 < (expected == -1000).mean() < 0.9
     assert (np.abs(found - expected) > 0.2).sum() <= 1  # a point can lie on the very edge

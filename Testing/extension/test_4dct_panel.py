@@ -12,7 +12,7 @@ from DLRegistrationLib.catalogue import find_model
 from DLRegistrationLib.geometry import Grid, Volume
 from DLRegistrationLib.io.volumes import image_of
 from Testing.application.nodes import columns, from_parent, sequence_node, volume_node
-from Testing.support import distances, write_series
+from Testing.support import distances
 
 
 def error_mm(pair, phantom):
@@ -20,11 +20,11 @@ def error_mm(pair, phantom):
     return distances(from_parent(pair.transform, phantom.moving_points_mm), phantom.fixed_points_mm).mean()
 
 
-def test_a_sequence_registers_to_its_middle_phase_and_plays(app, user, breath):
+def test_a_sequence_registers_to_exhale_and_plays(app, user, breath):
     deep, shallow = breath
     sequence, browser, _ = sequence_node([deep.fixed, deep.moving, shallow.fixed], "4D")
     assert user.find("deformable").isChecked()
-    assert (user.reads("source"), user.reads("reference")) == ("Sequence: 4D", "4D [1]")
+    assert (user.reads("source"), user.reads("reference")) == ("Sequence: 4D", "End-exhale, by lung volume")
     user.click("register")
     browser.SetSelectedItemNumber(2)  # browsing during the run changes nothing
     user.wait()
@@ -59,7 +59,6 @@ def test_the_field_is_drawn_as_its_legend_says(app, user, breath):
     volume_node(deep.fixed, "inhale"), volume_node(deep.moving, "exhale")
     user.click("deformable")
     user.tick("phases", "inhale")
-    assert user.reads("reference") == "exhale"
     (pair,) = user.register().pairs
     app.views["Green"].GetSliceNode().SetFieldOfView(300, 300, 1)
     plain, points_mm = app.render("Green", 900), app.pixel_points("Green", 900)
@@ -111,15 +110,14 @@ def tiny(seed):
 def test_a_folder_of_phases_is_ordered_and_its_projections_left_out(user, tmp_path):
     for seed, name in enumerate(["T=100%", "T=20%", "T=50%", "MIP 0-90%", "Average"]):
         sitk.WriteImage(image_of(tiny(seed)), tmp_path / f"{name}.nrrd")
-    write_series(tiny(9), tmp_path / "T=5%")
     user.click("deformable")
     user.click("phase folder", tmp_path)
     user.wait()
-    assert (user.ticked("phases"), user.reads("reference")) == (["T=100%", "7: T=5%", "T=20%", "T=50%"], "T=50%")
+    assert user.ticked("phases") == ["T=100%", "T=20%", "T=50%"]
+    user.pick("reference", "T=50%")
+    assert user.reads("reference") == "T=50%"
     user.tick("phases", "T=50%")
-    assert user.reads("reference") == "T=20%"
-    user.pick("reference", "T=100%")
-    assert user.reads("reference") == "T=100%"
+    assert user.reads("reference").startswith("End-exhale")
 
 
 def test_a_failed_phase_shows_in_the_verdict_of_all(user, breath):

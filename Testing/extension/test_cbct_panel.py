@@ -12,7 +12,8 @@ from DLRegistrationLib.geometry import Grid, Rigid, Volume
 from DLRegistrationLib.io.volumes import image_of
 from DLRegistrationLib.phantoms import head_pair
 from Testing.application.nodes import columns, from_parent, markups_node, volume_node
-from Testing.support import distances, write_series
+from Testing.exports import write_series
+from Testing.support import distances
 
 
 @pytest.fixture
@@ -263,7 +264,6 @@ def test_files_and_dicom_folders_load_and_bad_ones_are_explained(app, user, head
     (tmp_path / "cut.nrrd").write_text("NRRD0004")
     for name, path, message in (
         ("cbct file", "cut.nrrd", "damaged"),
-        ("ct folder", ".", "holds 3 scans"),
         ("ct folder", "plan", ""),
         ("cbct file", "daily.nii.gz", ""),
     ):

@@ -7,7 +7,8 @@ import slicer
 from DLRegistrationLib.io.volumes import image_of
 from Testing.application.nodes import RAS, markups_node, sequence_node
 from Testing.application.session import ROOT
-from Testing.support import distances, write_series
+from Testing.exports import write_series
+from Testing.support import distances
 
 
 def test_the_consoles_recipes_run_and_are_right(app, head, breath, tmp_path, monkeypatch):

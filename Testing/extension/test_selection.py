@@ -32,17 +32,16 @@ def test_one_scan_is_never_both(logic):
 
 
 @pytest.mark.parametrize(
-    ("names", "phases", "reference"),
+    ("names", "phases"),
     [
-        (["Gated, 50.0%", "Average", "Gated, 0.0%", "t-MaxIP", "Free breathing"], [2, 0], 0),
-        (["0% In", "100% In", "50% In", "50% Ex", "MIP"], [1, 3, 0, 2], 0),
-        (["ct10", "ct2", "ct1"], [2, 1, 0], 1),
-        (["Inspiration", "Expiration"], [1, 0], 1),
+        (["Gated, 50.0%", "Average", "Gated, 0.0%", "t-MaxIP", "Free breathing"], [2, 0]),
+        (["0% In", "100% In", "50% In", "50% Ex", "MIP"], [0, 2, 1, 3]),
+        (["ct10", "ct2", "ct1"], [2, 1, 0]),
+        (["Inspiration", "Expiration"], [1, 0]),
     ],
 )
-def test_phases_are_found_and_ordered_by_their_names(logic, names, phases, reference):
+def test_phases_are_found_and_ordered_by_their_names(logic, names, phases):
     load(*names)
     selection = Selection(logic.settings)
     assert selection.workflow() == "deformable"
     assert [scan.name for scan in selection.phases()] == [names[n] for n in phases]
-    assert selection.reference().name == names[reference]

@@ -4,12 +4,14 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from Testing.support import images_of, write_series
+from Testing.exports import write_series
+from Testing.support import images_of
 
 ROOT = Path(__file__).resolve().parents[2]
 
 
-def test_the_python_example_runs_and_is_right(head, chest, tmp_path, monkeypatch):
+def test_the_python_example_runs_and_is_right(head, chest, breath_dicom, tmp_path, monkeypatch):
+    (tmp_path / "4dct").symlink_to(breath_dicom)
     monkeypatch.chdir(tmp_path)
     write_series(head.fixed, tmp_path / "ct")
     images = [images_of(head)[1], *images_of(chest)]

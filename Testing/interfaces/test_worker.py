@@ -5,6 +5,7 @@ import time
 import pytest
 
 from DLRegistrationLib.errors import InputError, WorkerError
+from DLRegistrationLib.io.records import Records, SceneScan
 from DLRegistrationLib.options import no_progress
 from DLRegistrationLib.steps import finish
 from DLRegistrationLib.worker.client import Worker
@@ -33,7 +34,7 @@ def wait_until_gone(pid):
 
 
 def read_nothing(worker):
-    return worker.ask("read", no_progress, paths=[], only_one=False)
+    return worker.ask("read", no_progress, paths=[], role="all", series=None)
 
 
 def test_the_worker_ends_when_its_client_is_killed():
@@ -54,7 +55,7 @@ def test_a_refusal_keeps_the_worker_and_a_fault_is_reported():
     finish(read_nothing(worker))
     pid = worker.pid
     with pytest.raises(InputError, match="does not exist"):
-        finish(worker.ask("read", no_progress, paths=["absent.nii"], only_one=True))
+        finish(worker.ask("read", no_progress, paths=["absent.nii"], role="cbct", series=None))
     assert worker.pid == pid
     with pytest.raises(WorkerError, match="TypeError"):
         finish(worker.ask("read", no_progress))
@@ -63,7 +64,10 @@ def test_a_refusal_keeps_the_worker_and_a_fault_is_reported():
 
 def test_two_requests_take_turns(tmp_path):
     worker = Worker(lambda: (sys.executable, {}))
-    first, second = worker.ask("read", no_progress, paths=[str(tmp_path)], only_one=True), read_nothing(worker)
+    first, second = (
+        worker.ask("read", no_progress, paths=[str(tmp_path)], role="cbct", series=None),
+        read_nothing(worker),
+    )
     next(first), next(second)
     with pytest.raises(InputError, match="holds no"):
         finish(first)
@@ -75,7 +79,8 @@ def test_scans_get_through_although_threads_starve_between_steps(head):
     worker, interval = Worker(lambda: (sys.executable, {})), sys.getswitchinterval()
     sys.setswitchinterval(600)  # as under Slicer's event loop, which never gives up the interpreter's lock
     try:
-        found = finish(worker.ask("register", lambda *news: None, kind="rigid", fixed=head.fixed, moving=head.moving))
+        scans = {role: SceneScan(getattr(head, role), None, (), Records()) for role in ("fixed", "moving")}
+        found = finish(worker.ask("register", lambda *news: None, kind="rigid", **scans))
     finally:
         sys.setswitchinterval(interval)
         worker.stop()

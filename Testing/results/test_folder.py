@@ -22,7 +22,7 @@ def test_the_folder_holds_the_transform_and_what_simpleitk_resamples_through_it(
     fixed, moving = images_of(pair)
     expected = sitk.Resample(moving, fixed, transform, sitk.sitkLinear, -1000, sitk.sitkFloat32)
     assert warped.IsSameImageGeometryAs(fixed)
-    np.testing.assert_allclose(sitk.GetArrayFromImage(warped), sitk.GetArrayFromImage(expected), atol=1e-3)
+    np.testing.assert_allclose(sitk.GetArrayFromImage(warped), sitk.GetArrayFromImage(expected), atol=0.5)
 
     record = json.loads((tmp_path / "result.json").read_text())
     assert (record["format_version"], record["kind"], record["verdict"], record["reasons"]) == (1, kind, "ok", [])

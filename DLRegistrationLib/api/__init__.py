@@ -1,0 +1,1 @@
+"""The Python functions. Bad input is refused before torch is loaded."""

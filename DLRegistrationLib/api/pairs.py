@@ -1,0 +1,112 @@
+"""Registering two scans."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+from ..errors import InputError
+from ..io.volumes import Source, Wanted, open_export
+from ..options import FOCUSES, Progress, no_progress
+from ..results.registration import Registration
+from .engine import Engine, Model
+from .inputs import check_choice, check_one_patient, paired_landmarks, read_mask, read_scan
+from .stored import Start, as_rigid, compared, exported_with, read_start, shared_tissue_mm
+
+
+def register_rigid(
+    fixed: Source,
+    moving: Source,
+    *,
+    focus: str = "head-first",
+    roi: Source | None = None,
+    bone_only: bool = False,
+    refine: bool = True,
+    **options: Any,
+) -> Registration:
+    """Register a CBCT (`moving`) rigidly to its planning CT (`fixed`).
+
+    `focus` is "head-first" (the head, heeding the neck), "head" (the skull alone) or "whole" (all tissue alike).
+    `roi` replaces it: a mask in the fixed scan's space, on any grid, whose positive voxels are matched.
+    `bone_only` leaves out what is not at or beside bone. In Slicer, scans and mask may be nodes.
+    The other options are those of `register_deformable`.
+    """
+    check_choice("focus", focus, FOCUSES)
+    job = _Job("rigid", fixed, moving, **options)
+    mask = None if roi is None else read_mask(roi, job.fixed)
+    start = job.start and as_rigid(job.start, job.fixed, job.moving)
+    from ..registration.rigid import register
+
+    chosen = {"focus": focus if mask is None else "roi", "bone_only": bool(bone_only), "refine": bool(refine)}
+    return job.run(register, chosen, focus=focus, roi=mask, bone_only=bone_only, refine=refine, start=start)
+
+
+def register_deformable(fixed: Source, moving: Source, *, refine: bool = True, **options: Any) -> Registration:
+    """Register two chest CTs, such as two phases of a 4DCT, by a displacement field that covers `fixed`.
+
+    `refine=False` gives the network's own estimate. The other options are:
+
+    model, device: as on the command line.
+    progress: is called with the share done and a text.
+    fixed_series, moving_series: which series of a DICOM export is meant, as `inspect` lists it.
+    start: a DICOM REG to start from.
+    compare_with: REG files to compare the result with. By default, those in the scans' exports.
+    landmarks: a file or an array for each scan, to measure the error with.
+    ignore_patient_id: go on though the scans' patient IDs differ.
+    """
+    job = _Job("deformable", fixed, moving, **options)
+    from ..registration.deformable import register
+
+    return job.run(register, {"refine": bool(refine)}, refine=refine, start=job.start)
+
+
+class _Job:
+    """The checked inputs that both kinds of registration share."""
+
+    def __init__(
+        self,
+        kind: str,
+        fixed: Source,
+        moving: Source,
+        *,
+        model: Model = None,
+        device: str = "auto",
+        progress: Progress | None = None,
+        fixed_series: str | int | None = None,
+        moving_series: str | int | None = None,
+        start: Start | None = None,
+        compare_with: Sequence[Start] | None = None,
+        landmarks: Any = None,
+        ignore_patient_id: bool = False,
+    ) -> None:
+        self._began, self._progress = time.perf_counter(), progress or no_progress
+        self._engine = Engine(kind, model, device)
+        self._progress(0.0, "Reading the scans")
+        opener, roles = cache(open_export), ("planning", "cbct") if kind == "rigid" else ("", "")
+        self.fixed = read_scan(fixed, "The fixed scan", Wanted(fixed_series, roles[0], "--fixed-series", opener))
+        self.moving = read_scan(moving, "The moving scan", Wanted(moving_series, roles[1], "--moving-series", opener))
+        if self.fixed.identity and self.moving.identity and self.fixed.identity.images == self.moving.identity.images:
+            raise InputError("The fixed and the moving scan are the same series. 'dlreg inspect' lists what is there.")
+        if not ignore_patient_id:
+            check_one_patient(self.fixed, self.moving)
+        self.start = None if start is None else read_start(start, self.fixed, self.moving)
+        self._others = [("start", self.start)] if self.start else []
+        if compare_with is not None:
+            self._others += [("export", read_start(other, self.fixed, self.moving)) for other in compare_with]
+        elif not self.start:
+            self._others += [("export", other) for other in exported_with(self.fixed, self.moving)]
+        self._landmarks_mm = None if landmarks is None else paired_landmarks(landmarks, self.fixed, self.moving)
+
+    def run(self, register: Callable[..., Any], options: dict[str, Any], **arguments: Any) -> Registration:
+        fixed, moving = self.fixed, self.moving
+        finding = self._engine.run(
+            lambda network: register(fixed, moving, network, progress=self._progress, **arguments), options, self._began
+        )
+        if self._others:
+            ours = finding.fixed_to_moving
+            points_mm = shared_tissue_mm(fixed, moving, ours)
+            comparisons = [{"with": source} | compared(ours, other, points_mm) for source, other in self._others]
+            finding = replace(finding, comparisons=comparisons)
+        self._progress(1.0, "Registered")
+        return Registration(**finding.values(), fixed=fixed, moving=moving, landmarks_mm=self._landmarks_mm)
