@@ -15,6 +15,7 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="watches process
 
 _ORPHANING = """
 import os, sys
+from DLRegistrationLib.io.records import Records, SceneScan
 from DLRegistrationLib.phantoms import chest_pair
 from DLRegistrationLib.worker.client import Worker
 def die(topic, done, text):
@@ -22,7 +23,8 @@ def die(topic, done, text):
         print(worker.pid, flush=True)
         os.kill(os.getpid(), 9)
 worker, pair = Worker(lambda: (sys.executable, dict(os.environ))), chest_pair()
-list(worker.ask("register", die, kind="deformable", fixed=pair.fixed, moving=pair.moving))
+scans = {role: SceneScan(getattr(pair, role), None, (), Records()) for role in ("fixed", "moving")}
+list(worker.ask("register", die, kind="deformable", **scans))
 """
 
 
