@@ -18,7 +18,7 @@ add_subdirectory(DLRegistration)
 # Slicer's macro never installs files from above its own folder, and drops a second call with the same NAME.
 file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} DLRegistrationLib/*.py)
 file(GLOB_RECURSE resources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
-  DLRegistrationLib/*.safetensors Resources/*.png)
+  DLRegistrationLib/*.safetensors DLRegistrationLib/*.html Resources/*.png)
 slicerMacroBuildScriptedModule(NAME DLRegistrationLib SCRIPTS ${scripts} RESOURCES ${resources})
 install(FILES LICENSE NOTICE DESTINATION ${Slicer_INSTALL_SHARE_DIR} COMPONENT RuntimeLibraries)
 

@@ -27,7 +27,7 @@ def write_archive(path: Path, within: str, slicer: str) -> None:
     """Slicer takes the top folder from the first entry, so nothing may lie outside it."""
     top = f"{path.stem}/{within}"
     modules, share = f"{top}lib/Slicer-{slicer}/qt-scripted-modules", f"{top}share/Slicer-{slicer}"
-    patterns = f"{NAME}Lib/**/*.py", f"{NAME}Lib/**/*.safetensors", "Resources/**/*.png"
+    patterns = f"{NAME}Lib/**/*.py", f"{NAME}Lib/**/*.safetensors", f"{NAME}Lib/**/*.html", "Resources/**/*.png"
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
         archive.writestr(f"{share}/{NAME}.s4ext", description())
         archive.write(ROOT / NAME / f"{NAME}.py", f"{modules}/{NAME}.py")

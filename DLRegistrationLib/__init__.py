@@ -10,20 +10,24 @@ from .errors import InputError
 
 if TYPE_CHECKING:
     from .api.breathing import register_4dct
+    from .api.course import register_course
     from .api.inputs import inspect, read_landmarks, read_volume
     from .api.pairs import register_deformable, register_rigid
     from .results.breath import Breath
+    from .results.course import Course
     from .results.registration import Registration
 
 __version__ = "0.1.0"
 __all__ = [
     "Breath",
+    "Course",
     "InputError",
     "Registration",
     "inspect",
     "read_landmarks",
     "read_volume",
     "register_4dct",
+    "register_course",
     "register_deformable",
     "register_rigid",
 ]
@@ -32,6 +36,8 @@ _HOMES = {
     **dict.fromkeys(("inspect", "read_landmarks", "read_volume"), "api.inputs"),
     **dict.fromkeys(("register_deformable", "register_rigid"), "api.pairs"),
     "register_4dct": "api.breathing",
+    "register_course": "api.course",
+    "Course": "results.course",
     "Breath": "results.breath",
     "Registration": "results.registration",
 }

@@ -4,6 +4,11 @@ from collections.abc import Callable
 
 FOCUSES = ("head-first", "head", "whole")
 VERDICTS = ("ok", "check", "failed")
+POSITIONS = ("HFS", "HFP", "FFS", "FFP")
+CBCT_ISOCENTERS = ("marked", "centre", "plan")
+DOFS = (3, 4, 6)
+TOLERANCE_MM = 3.0
+BOX_MARGIN_MM = 15.0  # of a match box around a structure
 DEVICES = ("auto", "cpu", "cuda")
 
 Progress = Callable[[float, str], None]  # the share done, from 0 to 1, and what begins now

@@ -6,7 +6,7 @@ import DLRegistrationLib as dlr
 from DLRegistrationLib.geometry import Grid, Rigid, Volume
 from DLRegistrationLib.io.volumes import image_of
 from DLRegistrationLib.phantoms import chest_pair, head_pair
-from Testing import exports
+from Testing import courses, exports
 from Testing.support import ball_labels, images_of
 from training.train import train
 
@@ -93,3 +93,8 @@ def breath_dicom(breaths, tmp_path_factory):
     for dataset in (drawn, planned, dose):
         exports.save(dataset, folder / dataset.Modality)
     return folder
+
+
+@pytest.fixture(scope="session")
+def course_dicom(tmp_path_factory):
+    return courses.write_course(tmp_path_factory.mktemp("course"))

@@ -238,3 +238,13 @@ def head_export(pair, folder, isocentre_mm=(0, -15, 10), position="HFS"):
 
 def sloping_gray(points_mm):
     return 50 + points_mm @ [0.1, -0.05, 0.2]
+
+
+def isocentre_marks(images, acquisition_mm):
+    """Varian's three points, each somewhere else."""
+    places = {"INITLASERISO": (9, 0, 0), "ACQ_ISOCENTER": (0, 0, 0), "INITMATCHISO": (0, -7, 4)}
+    return structure_set(
+        images,
+        {kind.title(): [[np.add(acquisition_mm, by)]] for kind, by in places.items()},
+        {k.title(): k for k in places},
+    )

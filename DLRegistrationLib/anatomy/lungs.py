@@ -34,3 +34,18 @@ def _filled(mask: np.ndarray) -> np.ndarray:
     is_outside = np.zeros(count + 1, bool)
     is_outside[labels[:, [0, -1]]] = is_outside[labels[:, :, [0, -1]]] = True
     return mask | ~is_outside[labels]
+
+
+def left_lung(lungs: Volume) -> np.ndarray:
+    """Each lung grows inwards from its outer part, within the mask, until the two meet. The axes must be L, P, S."""
+    mask, counts = lungs.voxels, lungs.voxels.sum((0, 1))
+    low, high = np.flatnonzero(counts)[[0, -1]]
+    third = (high - low) // 3
+    across_mm = (
+        np.arange(len(counts)) - low - third - counts[low + third : high - third + 1].argmin()
+    ) * lungs.grid.spacing_mm[0]
+    left, right = mask & (across_mm > 20), mask & (across_mm < -20)
+    for _ in range(int(30 / lungs.grid.spacing_mm[0])):
+        left = ndimage.binary_dilation(left, mask=mask & ~right)
+        right = ndimage.binary_dilation(right, mask=mask & ~left)
+    return np.asarray(left | (mask & ~right & (across_mm > 0)))

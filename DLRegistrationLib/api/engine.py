@@ -53,4 +53,5 @@ class Engine:
             seconds={"registration": ended - started, "total": ended - began},
             fixed_to_moving=outcome.fixed_to_moving,
             centre_mm=outcome.centre_mm,
+            local_match=outcome.local_match,
         )

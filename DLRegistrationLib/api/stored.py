@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..anatomy.tissue import air_and_water
+from ..clinic.tissue import shared_tissue_mm
 from ..errors import InputError
 from ..geometry import Field, Rigid, Volume
 from ..io.records import StoredMatch, is_identity
@@ -26,7 +26,7 @@ def linking(matches: list[StoredMatch], fixed: LoadedVolume, moving: LoadedVolum
             case (Rigid() as to_fixed, Field() as to_moving) if is_identity(to_fixed):
                 found.append(to_moving)
             case (Field() as to_fixed, Rigid() as to_moving) if is_identity(to_moving):
-                found.append(inverse_of(to_fixed, fixed))
+                found.append(inverse_of(to_fixed, fixed.grid))
     return found
 
 
@@ -56,15 +56,6 @@ def read_start(start: Start, fixed: LoadedVolume, moving: LoadedVolume) -> Rigid
     if len(found) > 1:
         raise InputError(f"{path} holds {len(found)} registrations of these scans. Give the file of one.")
     return found[0]
-
-
-def shared_tissue_mm(fixed: Volume, moving: Volume, fixed_to_moving: Rigid | Field) -> np.ndarray:
-    """Points spread through the fixed scan's tissue, where the moving scan reaches."""
-    sparse = fixed.thinned(10)
-    air, water = air_and_water(sparse.voxels)
-    points_mm = sparse.grid.index_to_lps(np.argwhere(sparse.voxels > air + 0.1 * (water - air))[:, ::-1])
-    shared_mm = points_mm[moving.grid.holds(fixed_to_moving(points_mm))]
-    return shared_mm if len(shared_mm) > 3 else fixed.grid.corners_mm()
 
 
 def as_rigid(transform: Rigid | Field, fixed: Volume, moving: Volume) -> Rigid:

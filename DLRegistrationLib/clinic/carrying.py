@@ -27,12 +27,9 @@ class Carrier:
         return replace(structure, depth=depth, points_mm=self._forward(structure.points_mm))
 
     def dose(self, dose: Dose) -> Dose:
-        """Zero beyond the dose's own grid."""
+        """NaN beyond the dose's own grid."""
         box = self._box(dose.values.grid, max(dose.values.grid.spacing_mm.min(), 1))
-        return replace(dose, values=self.pulled(dose.values, box, 0))
-
-    def pulled(self, volume: Volume, grid: Grid, outside: float) -> Volume:
-        return Volume(volume_of(resampled(image_of(volume), grid, self._pull, outside)).voxels, grid)
+        return replace(dose, values=_pulled(dose.values, box, self._pull, np.nan))
 
     def _depth(self, depth: Volume) -> Volume | None:
         box = self._box(depth.grid, depth.grid.spacing_mm[:2].mean())
@@ -53,10 +50,35 @@ def mask_on(structure: Structure, grid: Grid) -> Volume | None:
     if structure.depth is None:
         return None
     box = grid.box(*grid.span_of(structure.depth.grid.corners_mm()))
-    mask = Volume((_pulled_depth(structure.depth, box, sitk.Transform()).voxels > 0).astype(np.uint8), box)
+    mask = Volume((depth_on(structure.depth, box).voxels > 0).astype(np.uint8), box)
     return mask.around(mask.bounds_mm()) if mask.voxels.any() else None
+
+
+def depth_on(depth: Volume, box: Grid) -> Volume:
+    return _pulled_depth(depth, box, sitk.Transform())
+
+
+def on_slices(structure: Structure, grid: Grid) -> Structure:
+    """With the grid's axes, so that it can be cut along the grid's slices."""
+    if structure.depth and not np.allclose(structure.depth.grid.direction, grid.direction):
+        return Carrier(Rigid(), Rigid(), grid).structure(structure)
+    return structure
+
+
+def pulled(volume: Volume, grid: Grid, grid_to_volume: Rigid | Field | None, outside: float) -> Volume:
+    return _pulled(volume, grid, sitk_transform(grid_to_volume or Rigid()), outside)
+
+
+def reached(source: Grid, grid: Grid) -> np.ndarray:
+    """Which of a grid's voxels lie within another grid."""
+    coarse = Grid.centred(2, source.extent_mm / 2, source.centre_mm, source.direction)
+    return pulled(Volume(np.ones(coarse.shape, np.float32), coarse), grid, None, 0).voxels > 0
+
+
+def _pulled(volume: Volume, grid: Grid, grid_to_volume: sitk.Transform, outside: float) -> Volume:
+    return Volume(volume_of(resampled(image_of(volume), grid, grid_to_volume, outside)).voxels, grid)
 
 
 def _pulled_depth(depth: Volume, box: Grid, box_to_depth: sitk.Transform) -> Volume:
     nudged = replace(box, origin_mm=box.index_to_lps((0, 0, _TIE_BREAK)))
-    return Volume(volume_of(resampled(image_of(depth), nudged, box_to_depth, OUTSIDE_MM)).voxels, box)
+    return Volume(_pulled(depth, nudged, box_to_depth, OUTSIDE_MM).voxels, box)

@@ -13,11 +13,18 @@ class Cycle(NamedTuple):
     labels: list[str]  # in breathing order
     lung_ml: list[float]
     reference: int
+    left_out: list[str]  # phases that were not registered, or have been removed
 
 
 def end_exhale(volumes_ml: Sequence[float]) -> int:
     """A phase in which no lungs were found is the last choice."""
     return int(np.argmin([volume or np.inf for volume in volumes_ml]))
+
+
+def likely_reference(volumes_ml: Sequence[float], is_drawn_on: Sequence[bool]) -> int:
+    """End-exhale, unless the structures were drawn on other phases: they are then carried only once."""
+    candidates = np.flatnonzero(is_drawn_on) if any(is_drawn_on) else np.arange(len(volumes_ml))
+    return int(candidates[end_exhale([volumes_ml[n] for n in candidates.tolist()])])
 
 
 def outwards(count: int, reference: int) -> list[tuple[int, int]]:

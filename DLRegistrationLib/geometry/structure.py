@@ -1,5 +1,6 @@
 """A drawn structure, held as the depth below its surface, so that it can be moved by less than a voxel."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,6 +14,9 @@ from .volume import Volume
 OUTSIDE_MM = -1000.0  # the depth beyond a structure's own box
 _ON_PLANE_MM = 0.11  # contours and headers are both rounded
 _MOST_VOXELS = 2**27
+# Not such as "Lungs-GTV".
+_TARGET = re.compile(r"^[\W\d_]*[a-z]?([gcip]tv|target|tumou?r)", re.IGNORECASE)
+_CORD = re.compile(r"cord(?![a-z])|myelon|spinal.?canal|medulla|moelle|ckenmark", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +28,6 @@ class Structure:
     colour: tuple[int, ...] = (255, 0, 0)
     points_mm: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)), repr=False)
 
-    @cached_property
     def shares(self) -> Volume:
         """How much of each voxel of its box it fills."""
         assert self.depth
@@ -40,19 +43,49 @@ class Structure:
         shares[edge] = (0.5 + here[edge] / slope.clip(1e-9)).clip(0, 1)
         return Volume(shares, self.depth.grid)
 
+    @cached_property
+    def _moments(self) -> tuple[float, np.ndarray]:
+        shares = self.shares()
+        sums = [shares.voxels.sum(others, dtype=float) for others in ((0, 1), (0, 2), (1, 2))]
+        centre_mm = shares.grid.index_to_lps([along @ np.arange(len(along)) / along.sum() for along in sums])
+        return float(sums[0].sum() * shares.grid.voxel_mm3 / 1000), centre_mm
+
     @property
     def volume_ml(self) -> float:
-        return float(self.shares.voxels.sum(dtype=float) * self.depth.grid.voxel_mm3 / 1000) if self.depth else 0.0
+        return self._moments[0] if self.depth else 0.0
 
-    def samples(self, most: int = 200_000) -> tuple[np.ndarray, np.ndarray]:
-        """(n, 3) points spread evenly through it, and the millilitres that each stands for."""
-        shares = self.shares
+    @property
+    def centre_mm(self) -> np.ndarray:
+        return self._moments[1]
+
+    @property
+    def is_target(self) -> bool:
+        return bool(self.kind in ("GTV", "CTV", "ITV", "PTV") or _TARGET.search(self.name))
+
+    @property
+    def is_tumour(self) -> bool:
+        """A target that can be seen, unlike one with a margin."""
+        return bool(
+            self.depth and self.is_target and not re.search("[cip]tv|igtv", f"{self.kind} {self.name}", re.IGNORECASE)
+        )
+
+    @property
+    def is_anatomy(self) -> bool:
+        return self.kind not in ("SUPPORT", "FIXATION", "BOLUS")
+
+    @property
+    def is_cord(self) -> bool:
+        return bool(_CORD.search(self.name))
+
+    def samples_mm(self, count: int) -> np.ndarray:
+        """(count, 3) points spread evenly through it."""
+        shares = self.shares()
         places = np.flatnonzero(shares.voxels)
-        if len(places) > most:
-            places = np.random.default_rng(0).choice(places, most, replace=False)
-        weights = shares.voxels.ravel()[places].astype(float)
-        indices = np.column_stack(np.unravel_index(places, shares.grid.shape)[::-1])
-        return shares.grid.index_to_lps(indices), weights * self.volume_ml / weights.sum()
+        totals = shares.voxels.ravel()[places].cumsum(dtype=float)
+        rng = np.random.default_rng(0)
+        chosen = places[np.searchsorted(totals, (np.arange(count) + rng.random(count)) * (totals[-1] / count))]
+        indices = np.column_stack(np.unravel_index(chosen, shares.grid.shape)[::-1])
+        return shares.grid.index_to_lps(indices + rng.uniform(-0.5, 0.5, (count, 3)))
 
 
 def depth_of(shares: Volume) -> Volume | None:

@@ -65,6 +65,11 @@ class Field:
         """Map (..., 3) points. Beyond the grid, the edge's vectors continue."""
         return np.asarray(points_mm, float) + self.grid.interpolate(self.vectors_mm, points_mm)
 
+    def after(self, first: "Field") -> "Field":
+        """On the first one's knots."""
+        knots_mm = first.grid.points_mm()
+        return Field((self(knots_mm + first.vectors_mm) - knots_mm).astype(np.float32), first.grid)
+
     def jacobian(self, slices: slice) -> np.ndarray:
         """The volume that a unit volume maps to, at the knots of a range of k, by central differences."""
         start = max(0, slices.start - 1)

@@ -12,12 +12,14 @@ from ..anatomy.tissue import AIR_HU
 from ..errors import AmbiguousError, InputError
 from .limits import MOST_SCANS, name_of, volume_files
 from .phases import breathing_order, label_in, names_a_phase, place_in_cycle, why_no_phase
+from .records import Records
 from .volumes import LoadedVolume, open_export, read_named, read_series, reading
 
 if TYPE_CHECKING:
     from .dicom.export import Export
     from .dicom.series import Series
 
+NOT_GIVEN = "not among the phases given"
 _NO_CT = re.compile(r"(?<![a-z])(masks?|labels?|seg(mentation)?|rt.?dose|^dose|[cgip]tv|dvf)(?![a-z])", re.IGNORECASE)
 
 
@@ -56,6 +58,8 @@ def phases_in(
         pool = _chosen(export, _sets(candidates), series) if series is not None else candidates
         pool = pool + [phase for phase in found if series is None and phase.name not in {one.name for one in pool}]
         phases = [_named(export, pool, word) for word in order]
+        places = set(map(_place, phases))
+        left_out |= {phase.name: NOT_GIVEN for phase in candidates if _place(phase) not in places}
     else:
         phases = sorted(_chosen(export, _sets(candidates), series), key=lambda phase: breathing_order(phase.label))
         if len(phases) > 2 and _place(phases[0]) == _place(phases[1]) == (0, False):
@@ -67,10 +71,32 @@ def phases_in(
     for phase in phases:
         if phase.series and phase.series.problem:
             raise InputError(f"{phase.series.problem} To go on without that phase, name the others with --phases.")
+    phases = _with_shared_dose(export, phases)
     used = {phase.name for phase in phases}
     return Phases(
         phases, {p.name: left_out.get(p.name, "not of this 4DCT") for p in found if p.name not in used}, export
     )
+
+
+def _with_shared_dose(export: "Export", phases: list[Phase]) -> list[Phase]:
+    """A dose planned on the average CT holds in the whole frame, so the first phase takes it along."""
+    own, first = [phase.series for phase in phases], phases[0]
+    planned = [scan for scan in export.scans if export.attached(scan, "RTDOSE")]
+    planned = [
+        scan for scan in planned if first.series and scan["FrameOfReferenceUID"] == first.series["FrameOfReferenceUID"]
+    ]
+    if len(planned) != 1 or planned[0] in own or planned[0].problem:
+        return phases
+
+    def read() -> LoadedVolume:
+        scan = first.read()
+
+        def records() -> Records:
+            return replace(export.records(planned[0]), structures=scan.records.structures)
+
+        return replace(scan, find_records=records)
+
+    return [replace(first, read=read), *phases[1:]]
 
 
 def phase_named(labels: Sequence[str], word: str | float) -> int:

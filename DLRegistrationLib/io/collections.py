@@ -6,18 +6,24 @@ from pathlib import Path
 from ..anatomy.tissue import AIR_HU
 from ..errors import InputError
 from .breaths import find_phases
+from .courses import find_course
 from .limits import MOST_SCANS, is_volume_file, name_of, volume_files
 from .volumes import LoadedVolume, open_export, read_named, read_series, reading
 
 
 def scans_in(path: Path, role: str, series: str | None) -> Iterator[tuple[str, LoadedVolume]]:
-    """`role` is "planning", "cbct", "phases" or "all"."""
+    """`role` is "planning", "cbct", "phases", "course" or "all"."""
     from .dicom.choice import chosen_scan
 
     if is_volume_file(path) and not path.is_dir():
         yield name_of(path), read_named(path, "", AIR_HU)
     elif role == "phases":
         yield from ((phase.name, phase.read()) for phase in find_phases(path, series).ordered)
+    elif role == "course":
+        export = open_export(path)
+        planning, dated, _ = find_course(export, series)
+        yield planning.name, read_series(export, planning)
+        yield from ((f"CBCT {when:%Y-%m-%d %H.%M}", read_series(export, scan)) for when, scan in dated)
     else:
         export, files = open_export(path), []
         if role == "all" and series is None:

@@ -11,7 +11,6 @@ from ..errors import InputError
 from ..geometry import Grid
 from .tables import Row, numbers, read_lines, table_in
 
-_SUMMARIES = {"total", "sum", "mean", "average"}  # rows that a spreadsheet adds below the points
 _RAS_TO_LPS = np.array([-1, -1, 1])
 _NUMBER = r"[-+\N{MINUS SIGN}]?[\d.,]*\d\.?(?:e[-+]?\d+)?"
 _BARE_ROW = re.compile(rf"\W*?({_NUMBER})[\s;|\"]+({_NUMBER})[\s;|\"]+({_NUMBER})[\s;|\",]*", re.IGNORECASE)
@@ -40,7 +39,7 @@ def read_points(path: Path, role: str, scan: Grid | None = None) -> tuple[np.nda
         [f"{a}_{b}" for a, b in ("xl", "yp", "zs")],
     ):
         columns, rows = table
-        rows = [row for row in rows if not _SUMMARIES & {cell.casefold().strip(":") for cell in row.cells.values()}]
+        rows = [row for row in rows if not row.is_summary]
         points_mm = np.reshape(numbers(rows, columns), (-1, 3)) * (_RAS_TO_LPS if columns == "ras" else 1)
         return points_mm, [row["group"].casefold() for row in rows]
     else:

@@ -10,7 +10,8 @@ from ..errors import InputError
 MOST_VOXELS = 2**30
 MOST_FILES = 50_000
 MOST_UNPACKED_BYTES, MOST_MEMBER_BYTES = 2**35, 2**31  # of a zip
-MOST_SCANS = 60  # phases or fractions
+MOST_SCANS = 60  # phases, or series loaded at once
+MOST_COURSE_SCANS = 200
 VOLUME_READERS = {  # ITK's reader for each suffix
     ".nii": "NiftiImageIO",
     ".nii.gz": "NiftiImageIO",

@@ -2,10 +2,14 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
+from datetime import datetime
+from functools import cached_property
 
 import numpy as np
 
+from ..errors import InputError
 from ..geometry import Field, Grid, Rigid, Structure, Volume
 
 EXPORT_FOLDER = "dicom-export"  # in a result folder
@@ -31,9 +35,16 @@ class Identity:
     def frame_uid(self) -> str:
         return self["FrameOfReferenceUID"]
 
-    @property
+    @cached_property
     def image_uids(self) -> set[str]:
         return {instance for _, instance, _ in self.images}
+
+    def scanned_at(self) -> datetime:
+        for moment in ("Acquisition", "Series", "Content"):
+            time = self[f"{moment}Time"].replace(":", "").split(".")[0].ljust(6, "0")
+            with suppress(ValueError):
+                return datetime.strptime(self[f"{moment}Date"].ljust(8) + time, "%Y%m%d%H%M%S")
+        raise InputError(f"Series {self['SeriesNumber']} has no date, so the scans cannot be put in order.")
 
     def lies_at(self, grid: Grid) -> bool:
         """Whether a grid is still where the images put it, in whatever order it is stored."""
@@ -67,6 +78,8 @@ class Dose:
     kind: str = "PHYSICAL"
     summation: str = "PLAN"
     plans: str = field(default="", repr=False)  # the Referenced RT Plan Sequence, as DICOM JSON
+    plan_uid: str = ""
+    beams: Sequence[str] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,6 +128,7 @@ class Records:
     plans: Sequence[Plan] = ()
     doses: Sequence[Dose] = ()
     notes: Sequence[str] = ()  # what was left out, and why
+    edits: Sequence[Structure] = ()  # structures that were carried to it, and then changed by hand
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,6 +149,7 @@ class SceneScan:
     identity: Identity | None
     segments: Sequence[Segment]
     records: Records  # of its structures, only the points
+    edits: Sequence[Segment] = ()
 
 
 def is_identity(transform: Rigid | Field) -> bool:

@@ -3,13 +3,15 @@
 import csv
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..errors import InputError
+from ..words import Table, as_cell
 
 _MOST_BYTES = 50_000_000
 _MOST_TITLE_LINES = 50
+_SUMMARIES = {"total", "sum", "mean", "average", "sd"}
 _UNIT = re.compile(r"[_\W]*mm\W*$")
 
 
@@ -17,12 +19,18 @@ _UNIT = re.compile(r"[_\W]*mm\W*$")
 class Row:
     where: str  # the file and line, for messages
     cells: dict[str, str]  # by column, in lower case with underscores
+    titles: dict[str, str] = field(default_factory=dict)  # each column's name as it was written
 
     def __getitem__(self, column: str) -> str:
         return self.cells.get(column, "")
 
+    @property
+    def is_summary(self) -> bool:
+        """Such as a spreadsheet adds below the rows."""
+        return any(cell.casefold().strip(":") in _SUMMARIES for cell in self.cells.values())
 
-Table = tuple[Sequence[str], list[Row]]
+
+Found = tuple[Sequence[str], list[Row]]
 
 
 def read_lines(path: Path) -> list[str]:
@@ -36,14 +44,14 @@ def read_lines(path: Path) -> list[str]:
         raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
 
 
-def read_table(path: Path, *headers: Sequence[str]) -> Table:
+def read_table(path: Path, *headers: Sequence[str]) -> Found:
     """The first of `headers` whose columns the table has, and its rows."""
     if table := table_in(path, read_lines(path), *headers):
         return table
     raise InputError(f"{path} has no header line with the columns {' or '.join(', '.join(h) for h in headers)}.")
 
 
-def table_in(path: Path, lines: list[str], *headers: Sequence[str]) -> Table | None:
+def table_in(path: Path, lines: list[str], *headers: Sequence[str]) -> Found | None:
     try:
         for number, line in enumerate(lines[:_MOST_TITLE_LINES]):
             for separator in ",;\t| ":
@@ -52,7 +60,7 @@ def table_in(path: Path, lines: list[str], *headers: Sequence[str]) -> Table | N
                 found = next((header for header in headers if set(header) <= set(columns)), None)
                 # A title can have the columns' names among its words.
                 if found and (separator != " " or len(line.split()) <= len(found) + 1):
-                    return found, _rows(path, lines, number, separator, columns)
+                    return found, _rows(path, lines, number, separator, cells)
     except csv.Error as error:
         raise InputError(f"{path} is not a well-formed table: {error}.") from error
     return None
@@ -62,7 +70,9 @@ def _column(cell: str) -> str:
     return re.sub(r"[_\W]+", "_", _UNIT.sub("", cell.casefold())).strip("_")
 
 
-def _rows(path: Path, lines: list[str], header_line: int, separator: str, columns: list[str]) -> list[Row]:
+def _rows(path: Path, lines: list[str], header_line: int, separator: str, header: list[str]) -> list[Row]:
+    columns = list(map(_column, header))
+    titles = dict(zip(columns, header, strict=True))
     if twice := [name for name in columns if name and columns.count(name) > 1]:
         raise InputError(f"{path} has the column '{twice[0]}' twice.")
     rows, reader = [], csv.reader(lines[header_line + 1 :], delimiter=separator, skipinitialspace=True)
@@ -74,7 +84,7 @@ def _rows(path: Path, lines: list[str], header_line: int, separator: str, column
                 f"{where} has more cells than the header. Put quotes around a cell that holds '{separator}'."
             )
         if any(cells) and not is_comment and [_column(cell) for cell in cells] != columns:
-            rows.append(Row(where, dict(zip(columns, cells, strict=False))))
+            rows.append(Row(where, dict(zip(columns, cells, strict=False)), titles))
     if not rows:
         raise InputError(f"{path} has a header but no rows.")
     return rows
@@ -92,3 +102,8 @@ def numbers(rows: list[Row], columns: Collection[str]) -> list[list[float]]:
         return float(text.replace(",", "."))
 
     return [[number(row, column) for column in columns] for row in rows]
+
+
+def write_table(table: Table, path: Path) -> None:
+    with path.open("w", newline="", encoding="utf-8-sig") as file:
+        csv.writer(file).writerows([table, *(map(as_cell, row) for row in zip(*table.values(), strict=True))])

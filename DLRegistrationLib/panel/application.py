@@ -37,6 +37,14 @@ def open_dicom_browser() -> None:
     slicer.util.selectModule("DICOM")
 
 
+def open_segment_editor(segmentation: Node, volume: Node) -> None:
+    slicer.util.selectModule("SegmentEditor")
+    editor = slicer.util.getModuleWidget("SegmentEditor").editor
+    editor.setSegmentationNode(segmentation)
+    editor.setSourceVolumeNode(volume)
+    slicer.util.setSliceViewerLayers(background=volume, foreground=None)
+
+
 def dicom_files(instance_uids: list[str]) -> list[str]:
     """From the DICOM browser's database. None unless it still has them all."""
     database = getattr(slicer, "dicomDatabase", None)

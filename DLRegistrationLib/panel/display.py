@@ -6,8 +6,10 @@ from typing import Any
 import slicer
 
 from ..errors import InputError
+from ..scene import couch
 from ..scene.layers import look_at
 from ..scene.results import Pair, Result, results
+from ..scene.segments import forget_segments
 from ..scene.settings import Settings
 from ..scene.space import interpolate_linearly, matrix_from
 from ..scene.views import View, Viewer
@@ -107,4 +109,6 @@ class Display:
 
     def _close(self) -> None:
         cancel_all()
+        couch.forget()
+        forget_segments()
         self.release()

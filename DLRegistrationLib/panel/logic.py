@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from ..catalogue import find_model
+from ..clinic.correction import Correction
 from ..errors import InputError
 from ..options import Progress, no_progress
-from ..scene import comparisons, measures
+from ..scene import comparisons, couch, measures
 from ..scene.nodes import Node
+from ..scene.outgoing import change_wishes
 from ..scene.regions import Region
 from ..scene.results import Pair, Result, results
 from ..scene.scans import Scan, phases_of
@@ -18,7 +20,7 @@ from ..scene.settings import Settings
 from ..scene.space import field_of
 from ..scene.volumes import add_volume
 from ..steps import Steps, finish
-from . import exporting, jobs, loading
+from . import finishing, jobs, loading
 from .display import Display
 from .tasks import Task
 
@@ -61,20 +63,49 @@ class Logic:
         """A point list on a scan. `role` picks the columns of a table with both scans' points."""
         return measures.load_points(Path(_absolute(path)), role, finish(Scan.of(scan, "The scan").stored()).grid)
 
+    def load_course(self, folder: PathLike, series: str | None = None) -> list[Node]:
+        """A folder's planning CT, and then its CBCTs in date order."""
+        return Task(loading.load([_absolute(folder)], "course", series, no_progress)).result()[0]
+
+    def couch(self, pair: Pair, **setup: Any) -> Correction:
+        """A rigid pair's couch correction. Any position, isocenter, cbct_isocenter, dof or tolerance_mm is kept."""
+        couch.change_setup(pair.result, **setup)
+        Task(finishing.follow_couch(pair.result)).result()
+        return Task(couch.corrections(pair.result)).result()[pair.number]
+
+    def trend(self, course: Result, online: PathLike | None = None) -> dict[str, Node]:
+        """A course's tables and charts by name. `online` is a table of the shifts that were made at the machine."""
+        if online is not None:
+            couch.use_online_table(course, Path(_absolute(online)))
+        return Task(finishing.follow_couch(course)).result()
+
+    def carry(self, result: Result, *, maps: bool = False, gate: Any = ..., weights: Any = ...) -> dict[str, Node]:
+        """Carry contours and dose, and measure motion. Returns the nodes by name. Gate and weights are kept."""
+        wishes = {
+            name: value and list(value)
+            for name, value in {"gate": gate, "weights": weights}.items()
+            if value is not ...
+        }
+        change_wishes(result, **wishes)
+        return Task(finishing.answer(result, maps, no_progress)).result()[0]
+
     def export(self, result: Result, folder: PathLike, **options: Any) -> list[str]:
         """Write a result's folder, as the command line does. Returns notes on what was left out."""
         return self.start_export(result, folder, **options).result()
 
     def start_export(
-        self,
-        result: Result,
-        folder: PathLike,
-        *,
-        overwrite: bool = False,
-        dicom: bool = True,
-        progress: Progress = no_progress,
+        self, result: Result, folder: PathLike, *, progress: Progress = no_progress, **options: bool
     ) -> Task[list[str]]:
-        return Task(exporting.save(result, Path(_absolute(folder)), overwrite, dicom, progress))
+        if unknown := set(options) - {"overwrite", "dicom", "anonymous", "both_ways"}:
+            raise InputError(f"An export has no option {', '.join(sorted(unknown))}.")
+        return Task(finishing.save(result, Path(_absolute(folder)), options, progress))
+
+    def register_course(self, ct: Node, cbcts: Sequence[Node], **options: Any) -> Result:
+        return self.start_course(ct, cbcts, **options).result()
+
+    def start_course(self, ct: Node, cbcts: Sequence[Node], *, roi: Region = None, **options: Any) -> Task[Result]:
+        scans = [Scan.of(ct, "The CT"), *(Scan.of(cbct, "Each CBCT") for cbct in cbcts)]
+        return Task(self._job("course", scans, scans[0], roi, options, {"focus", "bone_only"}))
 
     def register_rigid(self, ct: Node, cbct: Node, **options: Any) -> Result:
         return self.start_rigid(ct, cbct, **options).result()
@@ -85,7 +116,7 @@ class Logic:
     def register_4dct(self, phases: Node | Sequence[Node], reference: Any = None, **options: Any) -> Result:
         """Register a sequence's phases, or a list of volumes, to one of them.
 
-        That is a node, a position or an index value, and by default the phase with the least lung volume.
+        That is a node, a position or an index value, and by default the phase that is drawn on, or end-exhale.
         """
         return self.start_4dct(phases, reference, **options).result()
 
@@ -95,7 +126,9 @@ class Logic:
 
     def start_4dct(self, phases: Node | Sequence[Node], reference: Any = None, **options: Any) -> Task[Result]:
         scans = phases_of(phases)
-        own = _PAIR_OPTIONS if len(scans) == 2 else set()
+        own = {"segmentation", "left_out", *(_PAIR_OPTIONS if len(scans) == 2 else ())}
+        if reference is None and options.get("segmentation"):
+            raise InputError("Give the phase that the segmentation was drawn on as the reference.")
         if reference is None:
             return Task(self._job("deformable", scans, None, None, options, own))
         if isinstance(reference, int):
@@ -117,6 +150,7 @@ class Logic:
         display = self.display
         current = display.view
         chosen = replace(current, **{"mode": "magenta-green" if current.mode == "off" else current.mode, **view})
+        Task(pair.catch_up()).result()
         display.choose(pair.result, fresh=display.result != pair.result or current.mode == "off")
         if "window" not in view:
             chosen = replace(chosen, window=display.view.window)
@@ -155,6 +189,7 @@ class Logic:
 
     def _catch_up(self, pair: Pair) -> None:
         Task(pair.catch_up()).result()
+        Task(finishing.follow_couch(pair.result)).result()
         if self.display.pair == pair:
             self.display.update().result()
 
@@ -166,8 +201,22 @@ class Logic:
         if unknown := set(options) - {"refine", "model", "device", *own}:
             raise InputError(f"A {kind} registration has no option {', '.join(sorted(unknown))}.")
         if options.get("model") is not None:
-            options["model"] = str(find_model(options["model"], kind).resolve())  # the worker is in another folder
-        return jobs.register(kind, scans, fixed, roi, options, progress)
+            options["model"] = str(
+                find_model(options["model"], kind.replace("course", "rigid")).resolve()
+            )  # the worker is in another folder
+        return _judged(jobs.register(kind, scans, fixed, roi, options, progress))
+
+
+def _judged(registering: Steps[Result]) -> Steps[Result]:
+    """A rigid result's verdict includes what its correction leaves of the targets and the cord."""
+    result = yield from registering
+    if result.kind == "rigid":
+        try:
+            yield from finishing.follow_couch(result)
+        except GeneratorExit:
+            result.remove()
+            raise
+    return result
 
 
 def _absolute(path: PathLike) -> str:

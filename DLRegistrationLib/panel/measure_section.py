@@ -66,11 +66,11 @@ class MeasureSection:
                     self._errors.say(_summary(pair, measures.landmark_errors(pair, *lists)))
 
     def _points(self, scan: str) -> Node:
-        return self._pair.result.node.GetNodeReference(_role(self._pair, scan)) if self._pair else None
+        return self._pair.result.node.GetNodeReference(measures.points_role(self._pair, scan)) if self._pair else None
 
     def _choose_points(self, scan: str, node: Node) -> None:
         if self._pair:
-            self._pair.result.node.SetNodeReferenceID(_role(self._pair, scan), node and node.GetID())
+            self._pair.result.node.SetNodeReferenceID(measures.points_role(self._pair, scan), node and node.GetID())
         self._on_change()
 
     def _loader(self, scan: str) -> Callable[[], None]:
@@ -94,11 +94,6 @@ class MeasureSection:
 
     def _new_line(self) -> None:
         self._choose_line(measures.add_line())
-
-
-def _role(pair: Pair, scan: str) -> str:
-    """A list is kept with its own scan, so that it is never measured against another fraction or phase."""
-    return "fixedPoints" if scan == "fixed" else f"movingPoints{pair.number}"
 
 
 def _options(class_name: str) -> list[tuple[Node, str]]:

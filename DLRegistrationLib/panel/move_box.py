@@ -8,7 +8,7 @@ from ..scene.results import Pair
 from ..scene.wording import MOVE_WORDS, in_words
 from .widgets import Choice, Note, Widget, button, named
 
-_MEANING = "The CBCT image is moved onto the CT as below. This is no couch correction."
+_MEANING = "The CBCT image is moved onto the CT as below. This is no couch correction: see Couch."
 _REMAINDER = "A scan was under a transform, so these numbers are only what that transform left."
 _STEPS = [(step, f"Nudge by {step:g} mm or deg") for step in (0.1, 0.5, 2.0)]
 

@@ -6,13 +6,13 @@ from typing import Any
 import qt
 
 from ..errors import InputError
-from ..scene.measures import add_box
+from ..scene.measures import add_box, add_box_at_target
 from ..scene.regions import regions
 from ..scene.rt_objects import matches_of
 from ..scene.selection import Selection
 from ..scene.settings import Settings
 from ..worker.requests import Readiness
-from .widgets import Choice, button, check_box, group, row, section
+from .widgets import Choice, Note, button, check_box, group, row, section
 
 _FOCUSES = {"head-first": "The head, heeding the neck", "head": "The skull alone", "whole": "Everything alike"}
 
@@ -27,7 +27,9 @@ class OptionsSection:
         box = button(
             "new box", "New box", lambda: self._choose_focus((add_box(), "")), "Drag its handles in the views."
         )
-        rows.addRow("Match:", row(self._focus.widget, box))
+        rows.addRow("Match:", row(self._focus.widget, box, button("target box", "At target", self._box_target)))
+        self._message = Note("options message")
+        rows.addRow(self._message.widget)
         self._tissue = Choice("tissue", lambda bone_only: settings.update(bone_only=bone_only))
         rows.addRow("Tissue:", self._tissue.widget)
         self._start = Choice("start", lambda node: settings.set_node("start", node), "A match that was made before.")
@@ -54,7 +56,8 @@ class OptionsSection:
         focus = self._chosen_focus()
         if focus is None:
             raise InputError("The box or segment to match has been removed. Choose again under Options.")
-        options |= {"start": self._chosen_start(), "ignore_patient_id": self._is_vouched()}
+        if not self._selection.is_course():
+            options |= {"start": self._chosen_start(), "ignore_patient_id": self._is_vouched()}
         return options | {"bone_only": settings["bone_only"], "focus" if focus in _FOCUSES else "roi": focus}
 
     def summary(self) -> str:
@@ -76,10 +79,16 @@ class OptionsSection:
         self._tissue.offer([(False, "All tissue"), (True, "Bone only")], settings["bone_only"])
         matches = matches_of(*self._selection.ct_and_cbct())
         self._start.offer([(None, "A search"), *((node, node.GetName()) for node in matches)], self._chosen_start())
+        for widget in (self._start.widget, self._one_patient):
+            widget.setEnabled(not self._selection.is_course())
         self._one_patient.setChecked(self._is_vouched())
         automatic = f"Automatic ({ready.gpu or 'CPU'})" if ready else "Automatic"
         self._device.offer([("auto", automatic), ("cpu", "CPU")], settings["device"])
         self._refine.setChecked(settings["refine"])
+
+    def _box_target(self) -> None:
+        with self._message.catching():
+            self._choose_focus((add_box_at_target(self._selection.ct_and_cbct()[0]), ""))
 
     def _chosen_start(self) -> Any:
         start = self._settings.node("start")

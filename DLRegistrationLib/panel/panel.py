@@ -11,12 +11,14 @@ from ..catalogue import shipped_models
 from ..errors import AmbiguousError, InputError
 from ..options import Progress
 from ..scene.layers import show_alone
-from ..scene.nodes import Node
+from ..scene.nodes import Node, offered
 from ..scene.results import Result
 from ..scene.rt_objects import matches_of
 from ..scene.selection import Selection
 from ..steps import Steps
 from . import jobs, loading
+from .contours_section import ContoursSection
+from .couch_section import CouchSection
 from .export_section import ExportSection
 from .installation_section import InstallationSection
 from .logic import Logic
@@ -41,6 +43,10 @@ class Panel:
         self._model, self._options = ModelSection(logic.settings), OptionsSection(logic.settings, self._load_start)
         self._run = RunRow("register", "Register", self._register, self._changed)
         self._review = ReviewSection(logic.settings, logic.display, self._changed)
+        self._couch, self._contours = (
+            CouchSection(logic.display, self._changed),
+            ContoursSection(logic.display, self._changed),
+        )
         self._measure = MeasureSection(logic.settings, self._changed)
         self._export = ExportSection(logic, self._changed)
         for part in (
@@ -50,6 +56,8 @@ class Panel:
             self._options,
             self._run,
             self._review,
+            self._couch,
+            self._contours,
             self._measure,
             self._export,
         ):
@@ -66,6 +74,7 @@ class Panel:
 
     def cleanup(self) -> None:
         self._review.stop_playing()
+        self._contours.stop()
         cancel_all()
         jobs.worker.stop()
         self._logic.display.release()
@@ -91,15 +100,18 @@ class Panel:
         for part in (self._installation, self._scans, self._model, self._options):
             part.widget.setEnabled(not self._run.is_busy)
         self._run.refresh(self._obstacle(), self._summary())
+        self._couch.refresh()
         self._review.refresh()
+        self._contours.refresh()
         self._export.refresh()
         self._measure.refresh(display.pair, display.result is not None)
-        self._watch([*self._measure.watched(), *([display.pair.transform] if display.pair else [])])
+        self._watch([*self._measure.watched(), *(display.result.transforms if display.result else ())], display.result)
 
-    def _watch(self, movable: list[Node]) -> None:
+    def _watch(self, movable: list[Node], result: Result | None) -> None:
         scene = slicer.mrmlScene
         hierarchy, parameters = scene.GetSubjectHierarchyNode(), self._logic.getParameterNode()
-        watched: Any = hierarchy, parameters, set(movable)
+        segmentations = offered("vtkMRMLSegmentationNode")
+        watched: Any = hierarchy, parameters, set(movable), segmentations, result
         if watched == self._watched:
             return
         self._watched, observe = watched, self._observers.addObserver
@@ -108,7 +120,11 @@ class Panel:
             observe(scene, event, self._changed)
         for name in ("Added", "Removed", "Modified"):  # names, and segments
             observe(hierarchy, getattr(hierarchy, f"SubjectHierarchyItem{name}Event"), self._changed)
-        observe(parameters, vtk.vtkCommand.ModifiedEvent, self._changed)
+        for node in (parameters, *([result.node] if result else ())):
+            observe(node, vtk.vtkCommand.ModifiedEvent, self._changed)
+        for node in segmentations:
+            for name in ("SourceRepresentationModified", "SegmentModified"):
+                observe(node, getattr(slicer.vtkSegmentation, name), self._changed)
         markups = slicer.vtkMRMLMarkupsNode
         for node in set(movable):
             for event in (node.TransformModifiedEvent, markups.PointModifiedEvent, markups.PointRemovedEvent):
@@ -117,6 +133,8 @@ class Panel:
     def _obstacle(self) -> str:
         if self._installation.is_unusable:
             return "First see Installation, above."
+        if self._selection.is_course():
+            return "" if self._logic.settings.node("ct") and self._logic.settings.nodes("cbcts") else "Load the course."
         if self._selection.workflow() == "rigid":
             return "" if all(self._selection.ct_and_cbct()) else "Load or choose a planning CT and a CBCT."
         return "" if len(self._selection.phases()) > 1 else "Load or tick at least two phases."
@@ -132,8 +150,12 @@ class Panel:
     def _register(self) -> None:
         def begin(progress: Progress) -> Task[Result]:
             selection, options = self._selection, self._options.options() | {"model": self._model.model}
+            if selection.is_course():
+                scans = self._logic.settings.node("ct"), self._logic.settings.nodes("cbcts")
+                return self._logic.start_course(*scans, progress=progress, **options)
             if selection.workflow() == "rigid":
                 return self._logic.start_rigid(*selection.ct_and_cbct(), progress=progress, **options)
+            options |= {"left_out": selection.left_out()}
             return self._logic.start_4dct(selection.phases(), selection.reference(), progress=progress, **options)
 
         self._run.start(begin, self._registered)

@@ -68,14 +68,17 @@ class ReviewSection:
         self._mode.offer([item for item in MODES.items() if is_field or item[0] != "jacobian"], view.mode)
         self._window.offer([(name, text) for name, (text, _) in WINDOWS.items()], view.window)
         self._field.offer(list(FIELDS.items()), view.field)
-        for widget in (*self._field_rows, *self._phase_rows):
+        for widget in self._field_rows:
             widget.setVisible(is_field)
+        for widget in self._phase_rows:
+            widget.setVisible(len(stops) > 1)
+        self._phase_rows[0].setText("Phase:" if is_field else "CBCT:")
         for widget, before in ((self._before, True), (self._after, False)):
             widget.setChecked(view.before == before)
             widget.setEnabled(view.mode not in ("off", "jacobian"))
         with silenced(self._phase):
             self._phase.setMaximum(len(stops) - 1)
-            self._phase.setValue(stops.index(pair.number if pair else None) if is_field else 0)
+            self._phase.setValue(stops.index(pair.number if pair else None))
         fixed = result.record["fixed"]["name"]
         self._legend.say(view.explanation(fixed, pair.name) if pair else f"The reference phase, {fixed}.")
         self._move.refresh(pair)
@@ -112,7 +115,7 @@ class ReviewSection:
         """The pairs' numbers in breathing order, with None for the reference phase."""
         result = self._display.result
         if result is None or result.kind == "rigid":
-            return [0]
+            return [pair.number for pair in result.pairs] if result else [0]
         numbers, place = [pair.number for pair in result.pairs], result.record["fixed_place"]
         return [*(n for n in numbers if n < place), None, *(n for n in numbers if n >= place)]
 
@@ -143,11 +146,11 @@ def _verdict(result: Result, pair: Pair | None) -> tuple[str, str]:
     except InputError:
         nudged = True
     if nudged:
-        lines[0] = f"NUDGED by hand, and not checked since. The automatic match was: {result.verdict}."
+        lines[0] = f"NUDGED by hand. The automatic match was: {pair.record['verdict'] if pair else result.verdict}."
         tone = "failed" if tone == "failed" else "check"
     elif pair:
         lines += map(comparison_in_words, pair.record.get("comparisons", ()))
-    if cycle := result.cycle:
+    if (cycle := result.cycle) and len(cycle.labels) > 2:
         inhale, exhale = cycle.labels[cycle.lung_ml.index(max(cycle.lung_ml))], cycle.labels[end_exhale(cycle.lung_ml)]
         lines.append(f"By lung volume, end-inhale is {inhale} and end-exhale is {exhale}.")
     return "\n".join(lines), tone

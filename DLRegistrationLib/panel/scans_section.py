@@ -10,10 +10,10 @@ from ..scene.scans import Scan, scan_nodes, sequence_nodes
 from ..scene.selection import Selection
 from ..scene.settings import Settings
 from . import application
-from .widgets import Choice, Widget, button, group, named, row, section, silenced
+from .widgets import Choice, Note, Widget, button, group, named, row, section, silenced
 
 Load = Callable[[list[str], str, Callable[[list[Node]], None]], None]  # paths, role, what to do with them
-_EXHALE = "End-exhale, by lung volume"
+_EXHALE = "The one drawn on, or end-exhale"
 _FILTER = f"Scans ({' '.join(f'*{suffix}' for suffix in (*VOLUME_READERS, '.zip', '.dcm'))})"
 
 
@@ -23,13 +23,20 @@ class ScansSection:
         self._listed: list[tuple[Scan, str]] = []
         self.widget, form = section("Scans")
         self._workflows = {
-            "rigid": self._workflow_button("rigid", "CBCT to CT (rigid)"),
-            "deformable": self._workflow_button("deformable", "4DCT (deformable)"),
+            "rigid": self._workflow_button("rigid", "CBCT to CT"),
+            "course": self._workflow_button("course", "Course"),
+            "deformable": self._workflow_button("deformable", "4DCT"),
         }
         form.addRow(row(*self._workflows.values(), stretched=None))
 
         self._pair_rows, rows = group(form)
         self._ct, self._cbct = self._scan_row(rows, "ct", "Planning CT:"), self._scan_row(rows, "cbct", "CBCT:")
+
+        self._course_rows, rows = group(form)
+        self._course = Note("course scans")
+        choose = self._selection.choose_course
+        export = button("course folder", "Folder...", lambda: self._load(self._ask_folder(), "course", choose))
+        rows.addRow("Export:", row(self._course.widget, export))
 
         self._phase_rows, rows = group(form)
         self._source = Choice("source", self._selection.choose_sequence)
@@ -57,8 +64,11 @@ class ScansSection:
     def refresh(self) -> None:
         self._series_rows.setVisible(self._on_series is not None)
         selection, workflow = self._selection, self._selection.workflow()
-        self._workflows[workflow].setChecked(True)
-        self._pair_rows.setVisible(workflow == "rigid")
+        is_course, ct, cbcts = selection.is_course(), self._settings.node("ct"), self._settings.nodes("cbcts")
+        self._workflows["course" if is_course else workflow].setChecked(True)
+        self._course_rows.setVisible(is_course)
+        self._course.say(f"{ct.GetName()}, with {len(cbcts)} CBCTs" if ct and cbcts else "A plan with all its CBCTs")
+        self._pair_rows.setVisible(workflow == "rigid" and not is_course)
         self._phase_rows.setVisible(workflow != "rigid")
         for choice, node in zip((self._ct, self._cbct), selection.ct_and_cbct(), strict=True):
             choice.offer_nodes(scan_nodes(), node, "Load or choose a scan")
@@ -76,7 +86,10 @@ class ScansSection:
 
     def _workflow_button(self, kind: str, text: str) -> Widget:
         widget = named(qt.QRadioButton(text), kind)
-        widget.connect("clicked()", lambda: self._settings.update(workflow=kind))
+        widget.connect(
+            "clicked()",
+            lambda: self._settings.update(workflow=kind.replace("course", "rigid"), is_course=kind == "course"),
+        )
         return widget
 
     def _scan_row(self, form: Widget, role: str, label: str) -> Choice:

@@ -54,20 +54,25 @@ def _grow(body: Phantom, start_mm: np.ndarray, heading: np.ndarray, radius_mm: f
         _grow(body, end_mm, heading + rng.normal(0, 0.6, 3), 0.8 * radius_mm, rng)
 
 
+def inhale_to_exhale(points_mm: np.ndarray, diaphragm_mm: float) -> np.ndarray:
+    x, y, z = np.moveaxis(points_mm, -1, 0)
+    moved_mm = points_mm + diaphragm_mm * np.stack([-x / 1000, (90 - y) / 1200, 0 * z], -1)
+    depth = ((110 - z) / 190).clip(0, 1)
+    moved_mm[..., 2] += diaphragm_mm * depth * (0.85 + y / 400 + 0.1 * np.sin(x / 35)) * cavity_share(moved_mm)
+    return moved_mm
+
+
 def chest_pair(diaphragm_mm: float = 16, fixed_grid: Grid = _GRID, moving_grid: Grid = _GRID) -> PhantomPair:
     """The fixed scan is inhale and the moving scan exhale. The points lie in the lungs."""
     body, rng = chest_phantom(), np.random.default_rng(0)
 
-    def inhale_to_exhale(points_mm: np.ndarray) -> np.ndarray:
-        x, y, z = np.moveaxis(points_mm, -1, 0)
-        moved_mm = points_mm + diaphragm_mm * np.stack([-x / 1000, (90 - y) / 1200, 0 * z], -1)
-        depth = ((110 - z) / 190).clip(0, 1)
-        moved_mm[..., 2] += diaphragm_mm * depth * (0.85 + y / 400 + 0.1 * np.sin(x / 35)) * cavity_share(moved_mm)
-        return moved_mm
-
-    inhale = body.at(inhale_to_exhale(fixed_grid.points_mm()))
+    inhale = body.at(inhale_to_exhale(fixed_grid.points_mm(), diaphragm_mm))
     inhale -= 25 * (inhale < -700)  # more air
     points_mm = rng.uniform((-100, -65, -90), (100, 65, 100), (2000, 3))
-    points_mm = points_mm[(body.at(inhale_to_exhale(points_mm)) < -500) & (cavity_share(1.08 * points_mm) == 1)]
+    points_mm = points_mm[
+        (body.at(inhale_to_exhale(points_mm, diaphragm_mm)) < -500) & (cavity_share(1.08 * points_mm) == 1)
+    ]
     exhale = noisy_volume(body.at(moving_grid.points_mm()), moving_grid, 20, rng)
-    return PhantomPair(noisy_volume(inhale, fixed_grid, 20, rng), exhale, points_mm, inhale_to_exhale(points_mm))
+    return PhantomPair(
+        noisy_volume(inhale, fixed_grid, 20, rng), exhale, points_mm, inhale_to_exhale(points_mm, diaphragm_mm)
+    )

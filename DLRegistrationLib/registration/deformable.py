@@ -1,5 +1,6 @@
 """Deformable registration of two chest CTs."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 from ..compute.fields import field_image, field_value, least_jacobian, then_rigid, unfolded
 from ..compute.filters import regrid
 from ..compute.image import Image
-from ..geometry import Field, Rigid, Volume
+from ..geometry import Field, Rigid, Structure, Volume
 from ..networks.generator import FlowGenerator
 from ..networks.loading import Generator, device_of
 from ..options import VERDICTS, Progress, no_progress
@@ -18,6 +19,7 @@ from .lung_network import Levels, network_field, no_field, single_pass_field
 from .overlap import Sight
 from .preprocessing import Scan, prepare
 from .search import SEARCH_MM, best_start, coarse_fit, correlation_starts
+from .tumours import Tumour
 from .verdict import Outcome, field_doubts
 
 _NETWORK_LEVELS = ((18, 4), (12, 4), (8, 4), (5, 2))  # voxel size in mm, passes
@@ -31,11 +33,12 @@ class Reference:
     """A fixed scan, prepared once for any number of moving scans. Without a generator it is the refinement alone."""
 
     @torch.inference_mode()
-    def __init__(self, volume: Volume, generator: Generator | None) -> None:
+    def __init__(self, volume: Volume, generator: Generator | None, tumours: Sequence[Structure] = ()) -> None:
         self._generator, self._fixed = generator, prepare(volume, device_of(generator))
         self._chest = chest = Chest(self._fixed, field_of_view(self._fixed.base, 7))
         self._fine = Sight(self._fixed.base, chest.seen)
         self._coarse = self._fine.at(SEARCH_MM)
+        self._tumours = [found for one in tumours if (found := Tumour(one, self._fixed.base)).is_attached]
         self._knots = volume.canonical().grid.with_spacing(_FIELD_PITCH_MM).widened(1)
         self._centre_mm = _middle_of_right_lung_mm(chest.lungs) if chest.has_lungs else self._fixed.base.grid.centre_mm
 
@@ -106,6 +109,8 @@ class Reference:
             body = pair.refine_body(field, body_stiffness)
             progress(0.45, "Refining the lungs")
             field = pair.join(pair.refine_lungs(field) if chest.has_lungs else body, body, self._knots)
+            for tumour in self._tumours:
+                field = tumour.followed(field, moving.base)
 
         progress(0.9, "Checking the field")
         field = unfolded(regrid(field, self._knots))
@@ -119,11 +124,16 @@ class Reference:
 
 
 def register(
-    fixed: Volume, moving: Volume, generator: Generator | None, progress: Progress = no_progress, **options: Any
+    fixed: Volume,
+    moving: Volume,
+    generator: Generator | None,
+    progress: Progress = no_progress,
+    tumours: Sequence[Structure] = (),
+    **options: Any,
 ) -> Outcome:
     """The options are those of `Reference.register`."""
     progress(0.05, "Preparing the scans")
-    return Reference(fixed, generator).register(moving, progress=progress, **options)
+    return Reference(fixed, generator, tumours).register(moving, progress=progress, **options)
 
 
 def _middle_of_right_lung_mm(lungs: Volume) -> np.ndarray:

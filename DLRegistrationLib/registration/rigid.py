@@ -5,17 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from ..couch.local_match import LocalMatch, six_points_like
 from ..geometry import Rigid, Volume
 from ..networks.loading import RigidNetwork, device_of
 from ..options import FOCUSES, Progress, no_progress
 from . import regions
 from .field_of_view import field_of_view
+from .local_refinement import local_field
 from .overlap import Overlap, Region, Sight
 from .preprocessing import prepare
 from .rigid_network import NetworkViews, SkullBase
 from .rigid_refinement import fit_rigid
 from .search import SEARCH_MM, best_start, correlation_starts
-from .verdict import NO_HEAD, Outcome, RigidEvidence, lost_part_doubts, rigid_doubts
+from .verdict import LEAST_PART_AGREEMENT, NO_HEAD, Outcome, RigidEvidence, lost_part_doubts, rigid_doubts
 
 _HEAD_SHARE = 0.85
 _MOST_HEAD_GIVEN_UP_MM = 1.5
@@ -23,7 +25,7 @@ _LEAST_PART_ML = 100.0
 _MIDDLE_MM = 4.0
 _CBCT_RIM_MM = 10.0  # a body cut by the field leaves a bright rim
 _MOST_STEPS, _MOST_POINTS = 60, 40_000
-_POINTS_TO_JUDGE = 20_000
+_POINTS_TO_JUDGE, _POINTS_TO_SHOW = 20_000, 300
 
 
 @dataclass(eq=False)
@@ -93,7 +95,31 @@ def register(
         if lost := lost_part_doubts(part.name, _agreement(overlap, part.region, part)):
             parts.remove(part)
             doubts += lost
-    return Outcome(_blend(parts, focus), doubts, vars(evidence), view.centre_mm)
+    local = _local_match(parts, focus, overlap, base)
+    return Outcome(_blend(parts, focus), doubts, vars(evidence), view.centre_mm, local)
+
+
+def _local_match(parts: list[_Part], focus: str, overlap: Overlap, base: SkullBase | None) -> LocalMatch | None:
+    """Of the head and the neck too, whatever was matched."""
+    if len(parts[0].tissue_mm) < 4:
+        return None
+    names, others = [part.name for part in parts], _head_and_neck(overlap, base, FOCUSES[0])
+    others = [part for part in others if part.name not in names]
+    _refine(others, overlap)
+    known = parts + [part for part in others if _agreement(overlap, part.region, part) >= LEAST_PART_AGREEMENT]
+    field, seen = local_field(overlap, [(part.tissue_mm, part.fixed_to_moving) for part in known])
+    rng = np.random.default_rng(0)
+    regions_mm = {part.name: rng.choice(part.tissue_mm, _POINTS_TO_SHOW).round(1) for part in known}
+    matched_mm = six_points_like(np.vstack([part.tissue_mm for part in parts]), _weights(parts, focus))
+    return LocalMatch(field, seen, regions_mm, matched_mm)
+
+
+def _weights(parts: list[_Part], focus: str) -> np.ndarray:
+    """Of all the parts' points."""
+    counts = [len(part.tissue_mm) for part in parts]
+    if focus == "head-first" and len(parts) > 1:
+        return np.repeat(np.divide([_HEAD_SHARE, 1 - _HEAD_SHARE], counts), counts)
+    return np.ones(sum(counts))
 
 
 def _head_and_neck(overlap: Overlap, base: SkullBase | None, focus: str) -> list[_Part]:
@@ -137,11 +163,7 @@ def _blend(parts: list[_Part], focus: str) -> Rigid:
         return main.fixed_to_moving
     sources = np.vstack([part.tissue_mm for part in parts])
     targets = np.vstack([part.fixed_to_moving(part.tissue_mm) for part in parts])
-    weights = np.ones(len(sources))
-    if focus == "head-first":
-        counts = [len(part.tissue_mm) for part in parts]
-        weights = np.repeat(np.divide([_HEAD_SHARE, 1 - _HEAD_SHARE], counts), counts)
-    blended = Rigid.fitted(sources, targets, weights)
+    blended = Rigid.fitted(sources, targets, _weights(parts, focus))
     ideal, actual = main.fixed_to_moving(main.tissue_mm), blended(main.tissue_mm)
     given_up_mm = np.linalg.norm(actual - ideal, axis=1).mean()
     if focus == "whole" or given_up_mm <= _MOST_HEAD_GIVEN_UP_MM:

@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from ..couch.local_match import LocalMatch
 from ..geometry import Field, Rigid
 from ..options import VERDICTS
 from .field_refinement import Match
@@ -24,6 +25,7 @@ class Outcome:
     doubts: list[Doubt]
     evidence: dict[str, float]
     centre_mm: np.ndarray  # a point of the fixed scan in the midst of what was matched
+    local_match: LocalMatch | None = None  # of a rigid result
 
     @property
     def verdict(self) -> Verdict:
@@ -35,6 +37,7 @@ def _unless_above(value: float, check: float, failed: float, reason: str) -> lis
     return [] if value >= check else [Doubt("check" if value >= failed else "failed", reason)]
 
 
+LEAST_PART_AGREEMENT = 0.25
 NO_HEAD = Doubt("check", "No head was found where the scans overlap, so the whole overlap was registered.")
 
 
@@ -63,7 +66,7 @@ def rigid_doubts(part: str, evidence: RigidEvidence, bone_only: bool) -> list[Do
 
 def lost_part_doubts(part: str, agreement: float) -> list[Doubt]:
     reason = f"No match was found for the {part} ({agreement:.2f} of 1), so the result leaves that part out."
-    return [] if agreement >= 0.25 else [Doubt("check", reason)]
+    return [] if agreement >= LEAST_PART_AGREEMENT else [Doubt("check", reason)]
 
 
 def field_doubts(match: Match, least_jacobian: float, has_lungs: bool) -> list[Doubt]:

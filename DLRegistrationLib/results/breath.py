@@ -1,20 +1,23 @@
 """What `register_4dct` returns."""
 
 import os
-import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from ..clinic.cycle import cycle_doubts, end_exhale
+from ..clinic.room import Facts
 from ..io.breaths import phase_named
 from ..io.volumes import LoadedVolume
 from ..options import VERDICTS, Progress, no_progress
+from ..words import as_file_name
 from .finding import Finding
 from .folder import FORMAT_VERSION, staging, write_record
 from .registration import Registration
+from .study import Study
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +25,9 @@ class RegisteredPhase:
     label: str
     lung_ml: float
     read: Callable[[], LoadedVolume] = field(repr=False)
+    facts: Facts = field(repr=False)
     finding: Finding | None  # None for the reference
+    evidence: dict[str, Any] = field(repr=False)  # its landmarks and its reverse registration
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +38,13 @@ class Breath:
     fixed: LoadedVolume = field(repr=False)
     left_out: dict[str, str]  # why, by name
     seconds: dict[str, float]
+    gate: Sequence[str] | None = None
+    weights: Sequence[float] | None = None
+
+    @cached_property
+    def study(self) -> Study:
+        """Contours, motion, ventilation and dose."""
+        return Study(self, self.gate, self.weights)
 
     @property
     def labels(self) -> list[str]:
@@ -73,8 +85,8 @@ class Breath:
         """The reference is fixed, and this phase is moving."""
         labels = list(self.findings)
         label = labels[phase_named(labels, label)]
-        moving = self.phases[self.labels.index(label)].read()
-        return Registration(**self.findings[label].values(), fixed=self.fixed, moving=moving)
+        phase = self.phases[self.labels.index(label)]
+        return Registration.of(self.findings[label], self.fixed, phase.read(), **phase.evidence)
 
     def record(self) -> dict[str, Any]:
         """The content of result.json."""
@@ -95,7 +107,7 @@ class Breath:
             "phases": [
                 {
                     "label": phase.label,
-                    "folder": self._folder(phase),
+                    "folder": self.folder_of(phase.label),
                     "lung_ml": round(phase.lung_ml),
                     "verdict": phase.finding and phase.finding.verdict,
                 }
@@ -110,21 +122,17 @@ class Breath:
         *,
         overwrite: bool = False,
         dicom: bool = True,
+        anonymous: bool = False,
         progress: Progress | None = None,
     ) -> list[str]:
-        """Write a pair's folder for each phase but the reference. Returns notes on what was left out."""
-        began, notes = time.perf_counter(), []
+        """Write a pair's folder for each phase but the reference, and the study. Returns notes on what was left out."""
+        from .breath_folder import write_study
+
+        began = time.perf_counter()
         with staging(Path(folder).expanduser(), overwrite) as scratch:
-            for number, phase in enumerate(self.phases):
-                if name := self._folder(phase):
-                    (progress or no_progress)(number / len(self.phases), f"Writing {phase.label}")
-                    (scratch / name).mkdir()
-                    notes += self.pair(phase.label).write(scratch / name, dicom)
-            record = self.record()
-            record["seconds"]["total"] = round(record["seconds"]["total"] + time.perf_counter() - began, 3)
-            write_record(scratch, record)
+            record, notes = write_study(self, self.study, scratch, dicom, anonymous, progress or no_progress)
+            write_record(scratch, self.record() | record, began)
         return list(dict.fromkeys(notes))
 
-    def _folder(self, phase: RegisteredPhase) -> str | None:
-        words = re.findall(r"[A-Za-z0-9]+", phase.label[:40])
-        return "-".join([f"phase{self.phases.index(phase) + 1:02}", *words]) if phase.finding else None
+    def folder_of(self, label: str) -> str | None:
+        return f"phase{self.labels.index(label) + 1:02}-{as_file_name(label)}" if label in self.findings else None

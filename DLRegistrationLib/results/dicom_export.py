@@ -1,18 +1,26 @@
-"""A pair's result as DICOM, for a planning system."""
+"""Results as DICOM, for a planning system."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..geometry import Volume
+from pydicom import dcmread
+
+from ..clinic.carrying import on_slices
+from ..geometry import Structure, Volume
 from ..io.dicom.doses import write_dose
 from ..io.dicom.files import quietly
 from ..io.dicom.images import write_series
 from ..io.dicom.registrations import write_match
 from ..io.dicom.structure_sets import write_structures
-from ..io.records import EXPORT_FOLDER
+from ..io.dicom.writing import reference
+from ..io.records import EXPORT_FOLDER, Dose, Identity, Records
+from ..io.volumes import LoadedVolume
 
 if TYPE_CHECKING:
+    from .breath import Breath
     from .registration import Registration
+    from .study import Study
 
 
 def why_not_exported(pair: "Registration") -> str:
@@ -29,7 +37,7 @@ def why_not_exported(pair: "Registration") -> str:
 
 
 @quietly()
-def write_pair(pair: "Registration", warped: Volume, parent: Path) -> list[str]:
+def write_pair(pair: "Registration", carried: dict[str, Records], parent: Path) -> list[str]:
     """The REG, the warped series, and each scan's structures and doses on the other. Returns what was left out."""
     if why := why_not_exported(pair):
         return [f"No DICOM was written: {why}."]
@@ -39,20 +47,45 @@ def write_pair(pair: "Registration", warped: Volume, parent: Path) -> list[str]:
     folder.mkdir()
     match = write_match(pair.fixed_to_moving, fixed, moving, folder / "registration.dcm", pair.is_nudged)
     description = f"series {moving['SeriesNumber']} on series {fixed['SeriesNumber']}, {pair.kind}"
-    write_series(warped, fixed, description, folder / "warped", [match])
-    for role, source, own, target in (("moving", pair.fixed, fixed, moving), ("fixed", pair.moving, moving, fixed)):
-        records = source.records
-        # Isocentres and other points mark the room, and would be misread if they moved with the anatomy.
-        structures = [structure for structure in records.structures if structure.depth]
-        if not (structures or records.doses):
-            continue
-        carrier = pair.to_moving if role == "moving" else pair.to_fixed
-        if structures:
-            carried = list(map(carrier.structure, structures))
-            write_structures(
-                carried, target, f"from series {own['SeriesNumber']}", folder / f"structures-on-{role}.dcm"
-            )
+    write_series(pair.warped_volume, fixed, description, folder / "warped", [match])
+    for role, records in carried.items():
+        own, target = (fixed, moving) if role == "moving" else (moving, fixed)
+        _write_structures(
+            records.structures, target, f"from series {own['SeriesNumber']}", folder / f"structures-on-{role}.dcm"
+        )
         for number, dose in enumerate(records.doses, 1):
-            how = "RIGID" if pair.kind == "rigid" else "NON_RIGID"
-            write_dose(carrier.dose(dose), target, folder / f"dose-{number}-on-{role}.dcm", how, [match])
-    return [*pair.fixed.records.notes, *pair.moving.records.notes]
+            if dose.plan_uid:  # without a plan, it is no valid RTDOSE
+                how = "RIGID" if pair.kind == "rigid" else "NON_RIGID"
+                write_dose(dose, target, folder / f"dose-{number}-on-{role}.dcm", how, [match])
+    return []
+
+
+@quietly()
+def write_study_objects(breath: "Breath", study: "Study", projections: dict[str, Volume], parent: Path) -> None:
+    """On the reference phase. The phases' own objects must have been written."""
+    scan, folder = breath.fixed.identity, parent / EXPORT_FOLDER
+    assert scan
+    folder.mkdir()
+    for name, volume in projections.items():
+        write_series(volume, scan, f"{name} of {len(breath.phases)} phases", folder / name)
+    _write_structures([*study.structures, *study.unions], scan, "with their motion", folder / "structures.dcm")
+    if study.dose:
+        write_summed_dose(study.dose.after, breath.fixed, parent, "NON_RIGID")
+
+
+@quietly()
+def write_summed_dose(dose: Dose, fixed: LoadedVolume, parent: Path, how: str) -> None:
+    """It refers to the REG objects in the pairs' folders."""
+    if fixed.identity and dose.plan_uid:
+        headers = [
+            dcmread(path, specific_tags=["SOPClassUID", "SOPInstanceUID"])
+            for path in sorted(parent.glob(f"*/{EXPORT_FOLDER}/registration.dcm"))
+        ]
+        matches = [reference(header.SOPClassUID, header.SOPInstanceUID) for header in headers]
+        (parent / EXPORT_FOLDER).mkdir(exist_ok=True)
+        write_dose(dose, fixed.identity, parent / EXPORT_FOLDER / "accumulated-dose.dcm", how, matches)
+
+
+def _write_structures(structures: Sequence[Structure], scan: Identity, description: str, path: Path) -> None:
+    if structures:
+        write_structures([on_slices(structure, scan.grid) for structure in structures], scan, description, path)

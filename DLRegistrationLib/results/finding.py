@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..couch.local_match import LocalMatch
 from ..geometry import Field, Rigid
 from .folder import FORMAT_VERSION
 
@@ -25,6 +26,7 @@ class Finding:
     centre_mm: np.ndarray = field(repr=False)  # a point of the fixed scan in the midst of what was matched
     comparisons: list[dict[str, Any]] = field(default_factory=list)  # with the start, or with the export's REG objects
     is_nudged: bool = False
+    local_match: LocalMatch | None = field(default=None, repr=False)  # of a rigid result
 
     @property
     def kind(self) -> str:

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +14,7 @@ from ..errors import InputError
 
 FORMAT_VERSION = 1
 RECORD = "result.json"
-PAIR_FILES = ("transform.h5", "warped.nrrd", "fusion.png")
+PAIR_FILES = ("transform.h5", "warped.nrrd", "fusion.png", "report.html")
 
 
 def check_folder(folder: Path, overwrite: bool, names: Collection[str] = PAIR_FILES) -> None:
@@ -42,8 +43,9 @@ def _contents(folder: Path) -> list[str]:
         return []
 
 
-def write_record(folder: Path, record: dict[str, Any]) -> None:
-    """The last thing to be written."""
+def write_record(folder: Path, record: dict[str, Any], began: float) -> None:
+    """The last thing to be written. `began` is when the writing began, by `time.perf_counter`."""
+    record["seconds"]["total"] = round(record["seconds"]["total"] + time.perf_counter() - began, 3)
     record = record | {"contents": sorted(path.name for path in folder.iterdir())}
     (folder / RECORD).write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
 

@@ -2,22 +2,34 @@
 
 import os
 import time
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import SimpleITK as sitk
 
 from ..anatomy.tissue import AIR_HU
 from ..clinic.carrying import Carrier
-from ..geometry import Field, Rigid, Volume
+from ..clinic.correction import Correction, correction, sampled
+from ..clinic.dose import DoseComparison, compare_doses
+from ..clinic.room import Facts
+from ..couch.setup import Setup
+from ..couch.shift import CouchShift
+from ..errors import InputError
+from ..geometry import Field, Grid, Move, Rigid, Structure, Volume
+from ..io.records import EXPORT_FOLDER, Records
 from ..io.transforms import sitk_transform
 from ..io.volumes import LoadedVolume, image_of, resampled, volume_of
 from ..options import Progress, no_progress
 from .finding import Finding
 from .folder import staging, write_record
+from .outputs import write_masks, write_volumes
+
+if TYPE_CHECKING:
+    from PIL import Image
 
 _WHITE_DENSITY = {"rigid": 2.0, "deformable": 1.2}  # the picture must show bone in the one and vessels in the other
 
@@ -28,12 +40,57 @@ class Registration(Finding):
 
     fixed: LoadedVolume = field(repr=False)
     moving: LoadedVolume = field(repr=False)
+    automatic: Finding = field(repr=False)  # without what the couch correction adds to the verdict
+    correction: Correction | None = field(default=None, repr=False)  # of a rigid result
     landmarks_mm: tuple[np.ndarray, np.ndarray] | None = field(default=None, repr=False)  # on each scan
+    reverse: Rigid | Field | None = field(default=None, repr=False)  # a registration of its own, moving to fixed
+
+    @classmethod
+    def of(
+        cls, finding: Finding, fixed: LoadedVolume, moving: LoadedVolume, setup: Setup | None = None, **evidence: Any
+    ) -> "Registration":
+        values, found = finding.values(), None
+        if isinstance(finding.fixed_to_moving, Rigid):
+            local, scans = (
+                None if finding.verdict == "failed" else finding.local_match,
+                (facts_of(fixed), facts_of(moving)),
+            )
+            found = correction(
+                finding.fixed_to_moving, local, setup or Setup(), scans, sampled(fixed.records.structures)
+            )
+            values |= {
+                "verdict": "check" if found.doubts else finding.verdict,
+                "reasons": finding.reasons + found.doubts,
+            }
+        return cls(**values, fixed=fixed, moving=moving, automatic=finding, correction=found, **evidence)
+
+    @property
+    def couch_shift(self) -> CouchShift | None:
+        """The move that the couch must make. None unless all that it needs is known: `correction` says what is not."""
+        return self.correction.shift if self.correction else None
+
+    def with_setup(self, **changes: Any) -> "Registration":
+        """The same match with another position, isocenter, cbct_isocenter, dof or tolerance_mm."""
+        return self._again(self.automatic, **changes)
+
+    def nudged(self, **change: float) -> "Registration":
+        """With the CBCT image moved by hand: left_mm, posterior_mm, superior_mm, chin_down_deg and so on."""
+        if not isinstance(self.fixed_to_moving, Rigid):
+            raise InputError("Only a rigid result can be nudged.")
+        move = Move.of(self.fixed_to_moving.inverse(), self.centre_mm).plus(**change)
+        transform = move.rigid(self.centre_mm).inverse()
+        return self._again(replace(self.automatic, fixed_to_moving=transform, is_nudged=True, comparisons=[]))
+
+    def _again(self, finding: Finding, **changes: Any) -> "Registration":
+        if self.correction is None:
+            raise InputError("Only a rigid result has a couch correction.")
+        evidence = {"landmarks_mm": self.landmarks_mm, "reverse": self.reverse}
+        return self.of(finding, self.fixed, self.moving, replace(self.correction.setup, **changes), **evidence)
 
     @cached_property
     def moving_to_fixed(self) -> Rigid | Field:
         """A field's inverse covers the moving scan."""
-        return inverse_of(self.fixed_to_moving, self.moving)
+        return inverse_of(self.fixed_to_moving, self.moving.grid)
 
     @cached_property
     def to_moving(self) -> Carrier:
@@ -43,6 +100,29 @@ class Registration(Finding):
     @cached_property
     def to_fixed(self) -> Carrier:
         return Carrier(self.moving_to_fixed, self.fixed_to_moving, (self.fixed.identity or self.fixed).grid)
+
+    @cached_property
+    def carried(self) -> dict[str, Records]:
+        """The other scan's structures and doses on the "fixed" and on the "moving" scan. Nothing if it failed."""
+        carried = {}
+        for role, records in {"moving": self.fixed.records, "fixed": self.moving.records}.items():
+            # Isocentres and other points mark the room, and would be misread if they moved with the anatomy.
+            structures = [structure for structure in records.structures if structure.depth]
+            if self.verdict != "failed" and (structures or records.doses):
+                carrier = self.to_moving if role == "moving" else self.to_fixed
+                edits = {one.name: one for one in getattr(self, role).records.edits}
+                structures = [edits.get(one.name) or carrier.structure(one) for one in structures]
+                carried[role] = Records(structures, doses=list(map(carrier.dose, records.doses)))
+        return carried
+
+    def dose_comparisons(self) -> list[DoseComparison]:
+        """The moving scan's doses in the fixed scan's structures, as the headers place them and after warping."""
+        method, warped = (
+            "The moving scan's dose, as its header places it and after warping.",
+            self.carried.get("fixed", Records()).doses,
+        )
+        both = zip(self.moving.records.doses, warped, strict=False)
+        return [compare_doses(before, after, method, self.fixed.records.structures) for before, after in both]
 
     def to_sitk(self) -> sitk.Transform:
         """The transform from fixed points to moving points: the one that resamples the moving scan."""
@@ -54,18 +134,18 @@ class Registration(Finding):
 
     def warped(self) -> sitk.Image:
         """The moving scan on the fixed grid, as float32; -1000 where the moving scan does not reach."""
-        return image_of(self._warped())
+        return image_of(self.warped_volume)
 
-    def _warped(self) -> Volume:
-        if isinstance(self.fixed_to_moving, Rigid):
-            return volume_of(resampled(image_of(self.moving), self.fixed.grid, self.to_sitk(), AIR_HU))
-        from ..compute.warping import warped_slabs
+    @cached_property
+    def warped_volume(self) -> Volume:
+        return warped_through(self.moving, self.fixed.grid, self.fixed_to_moving)
 
-        warped = Volume(np.empty(self.fixed.grid.shape, np.float32), self.fixed.grid)
-        upright = warped.canonical()
-        for slices, values in warped_slabs(self.moving, upright.grid, self.fixed_to_moving, warped.voxels.dtype):
-            upright.voxels[slices] = values
-        return warped
+    @cached_property
+    def fusion(self) -> "Image.Image":
+        from ..clinic.fusion import fusion_picture
+
+        white = _WHITE_DENSITY[self.kind]
+        return fusion_picture(self.fixed, self.moving, self.to_sitk(), self.centre_mm, white, self.verdict)
 
     def landmark_errors_mm(self) -> np.ndarray:
         """For each landmark, how far the transform leaves it from its partner."""
@@ -74,7 +154,7 @@ class Registration(Finding):
 
     def record(self) -> dict[str, Any]:
         """The content of result.json."""
-        record = super().record()
+        record = super().record() | (self.correction.record() if self.correction else {})
         if self.landmarks_mm:
             before_mm = np.linalg.norm(np.subtract(*self.landmarks_mm), axis=1)
             record["landmarks"] = {
@@ -89,36 +169,63 @@ class Registration(Finding):
         *,
         overwrite: bool = False,
         dicom: bool = True,
+        anonymous: bool = False,
         progress: Progress | None = None,
     ) -> list[str]:
         """Write the result folder; for DICOM scans, with the export. Returns notes on what was left out."""
         (progress or no_progress)(0, "Writing")
         with staging(Path(folder).expanduser(), overwrite) as scratch:
-            return self.write(scratch, dicom)
+            return self.write(scratch, dicom, anonymous)
 
-    def write(self, folder: Path, dicom: bool) -> list[str]:
-        """Into an empty folder."""
-        from ..clinic.fusion import fusion_picture
-
-        began, transform, warped, notes = time.perf_counter(), self.to_sitk(), self._warped(), []
-        sitk.WriteTransform(transform, str(folder / "transform.h5"))
-        sitk.WriteImage(image_of(warped), folder / "warped.nrrd")
-        white = _WHITE_DENSITY[self.kind]
-        picture = fusion_picture(self.fixed, self.moving, transform, self.centre_mm, white, self.verdict)
-        picture.save(folder / "fusion.png", compress_level=1)
+    def write(
+        self, folder: Path, dicom: bool, anonymous: bool = False, phase_contours: Sequence[Structure] | None = None
+    ) -> list[str]:
+        """Into an empty folder. A 4DCT's phase gets its contours from the study, and has no report of its own."""
+        began, notes = time.perf_counter(), [*self.fixed.records.notes, *self.moving.records.notes]
+        sitk.WriteTransform(self.to_sitk(), str(folder / "transform.h5"))
+        write_volumes({"warped": self.warped_volume}, folder)
+        self.fusion.save(folder / "fusion.png", compress_level=1)
+        carried = self.carried if phase_contours is None else {"moving": Records(phase_contours)}
         if dicom and (self.fixed.identity or self.moving.identity):
             from .dicom_export import write_pair
 
-            notes = write_pair(self, warped, folder)
-        record = self.record()
-        record["seconds"]["total"] = round(record["seconds"]["total"] + time.perf_counter() - began, 3)
-        write_record(folder, record)
+            notes += write_pair(self, carried, folder)
+        for role, records in carried.items():
+            is_exported = (folder / EXPORT_FOLDER).exists()
+            write_masks(
+                () if is_exported else records.structures, getattr(self, role).grid, folder / f"structures-on-{role}"
+            )
+            write_volumes({f"dose-{n}-on-{role}": dose.values for n, dose in enumerate(records.doses, 1)}, folder)
+        if phase_contours is None:
+            from .pair_report import write_pair_report
+
+            write_pair_report(self, self.fusion, folder / "report.html", anonymous)
+        write_record(folder, self.record(), began)
         return notes
 
 
-def inverse_of(transform: Rigid | Field, cover: Volume) -> Rigid | Field:
+def facts_of(scan: LoadedVolume) -> Facts:
+    return Facts(scan.grid, scan.identity, scan.records)
+
+
+def inverse_of(transform: Rigid | Field, cover: Grid) -> Rigid | Field:
     if isinstance(transform, Rigid):
         return transform.inverse()
     from ..compute.fields import inverse_field  # needs torch, which a rigid result does not
 
-    return inverse_field(transform, cover.grid)
+    return inverse_field(transform, cover)
+
+
+def warped_through(volume: Volume, grid: Grid, grid_to_volume: Rigid | Field) -> Volume:
+    """As float32, with air where the volume does not reach."""
+    warped = Volume(np.empty(grid.shape, np.float32), grid)
+    upright = warped.canonical()
+    if isinstance(grid_to_volume, Rigid) or not np.allclose(
+        grid_to_volume.grid.direction, upright.grid.direction, atol=1e-7
+    ):
+        return volume_of(resampled(image_of(volume), grid, sitk_transform(grid_to_volume), AIR_HU))
+    from ..compute.warping import warped_slabs
+
+    for slices, values in warped_slabs(volume, upright.grid, grid_to_volume, warped.voxels.dtype):
+        upright.voxels[slices] = values
+    return warped

@@ -8,8 +8,11 @@ import slicer
 from ..errors import InputError
 from ..geometry import Grid, Volume
 from ..io.landmarks import read_points
+from ..options import BOX_MARGIN_MM
+from ..steps import finish
 from .nodes import Node, add_node, fill_table, nodes_of
 from .results import Pair
+from .segments import segmentations_on, segments_of
 from .space import between_nodes, flipped, through
 
 _PROFILE_POINTS = 300
@@ -67,7 +70,40 @@ def landmark_errors(pair: Pair, fixed_points: Node, moving_points: Node) -> Node
         f"landmarks{pair.number}", "vtkMRMLTableNode", f"Landmark error of {pair.transform.GetName()}"
     )
     fill_table(table, columns)
+    for scan, points in {"fixed": fixed_points, "moving": moving_points}.items():
+        pair.result.node.SetNodeReferenceID(points_role(pair, scan), points.GetID())
     return table
+
+
+def points_role(pair: Pair, scan: str) -> str:
+    """A list is kept with its own scan, so that it is never measured against another fraction or phase."""
+    return "fixedPoints" if scan == "fixed" else f"movingPoints{pair.number}"
+
+
+def landmarks_of(pair: Pair) -> tuple[np.ndarray, np.ndarray] | None:
+    """The two lists that were last measured, if they still pair up."""
+    lists = [pair.result.node.GetNodeReference(points_role(pair, scan)) for scan in ("fixed", "moving")]
+    if not all(lists) or lists[0] is lists[1]:
+        return None
+    fixed_mm, moving_mm = (_points_mm(node, pair) for node in lists)
+    return (fixed_mm, moving_mm) if len(fixed_mm) == len(moving_mm) > 0 else None
+
+
+def add_box_at_target(scan_node: Node) -> Node:
+    """Around all the targets that are drawn on a scan."""
+    points_mm = [
+        segment.mask.grid.corners_mm()
+        for node in segmentations_on(scan_node)
+        for segment in finish(segments_of(node, only=lambda structure: structure.is_target))
+        if segment.mask
+    ]
+    if not points_mm:
+        raise InputError("No target is drawn on the CT. Name a segment as a GTV, CTV or PTV.")
+    low, high = np.min(flipped(points_mm), (0, 1)), np.max(flipped(points_mm), (0, 1))
+    box = add_box()
+    box.SetCenterWorld(((low + high) / 2).tolist())
+    box.SetSize(*(high - low + 2 * BOX_MARGIN_MM))
+    return box
 
 
 def load_points(path: Path, role: str, scan: Grid) -> Node:

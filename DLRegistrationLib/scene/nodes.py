@@ -6,6 +6,8 @@ from typing import Any, TypeAlias
 import slicer
 import vtk
 
+from ..words import as_cell
+
 Node: TypeAlias = Any  # MRML has no type stubs
 
 
@@ -75,19 +77,13 @@ def file_under(parent: int, node: Node) -> None:
 def fill_table(node: Node, columns: Mapping[str, Sequence[Any]]) -> None:
     table = vtk.vtkTable()
     for name, cells in columns.items():
-        is_text = any(isinstance(cell, str) for cell in cells)
+        is_text = any(cell is None or isinstance(cell, str) for cell in cells)
         column = vtk.vtkStringArray() if is_text else vtk.vtkDoubleArray()
         column.SetName(name)
         for cell in cells:
-            column.InsertNextValue(_as_text(cell) if is_text else cell)
+            column.InsertNextValue(as_cell(cell) if is_text else cell)
         table.AddColumn(column)
     with slicer.util.NodeModify(node):
         node.SetAndObserveTable(table)
         node.SetUseColumnTitleAsColumnHeader(True)
         node.SetLocked(True)
-
-
-def _as_text(cell: str) -> str:
-    """Tables are saved for spreadsheets, where a name must stay one cell and must not run as a formula."""
-    text = " ".join(cell.replace('"', "'").split())
-    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text

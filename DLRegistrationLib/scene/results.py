@@ -1,15 +1,18 @@
 """A run's result in the scene: ordinary nodes, and a hidden record that ties them to the scans."""
 
+import copy
 import json
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import slicer
 
 from ..clinic.cycle import Cycle, cycle_doubts
+from ..couch.local_match import LocalMatch
 from ..errors import InputError
 from ..geometry import Grid, Move
 from ..io.phases import labels_of
@@ -18,6 +21,7 @@ from ..options import VERDICTS
 from ..steps import Steps, guarded
 from .nodes import Node, add_node, file_under, fill_table, is_present, nodes_of, parent_item, remove
 from .scans import Scan
+from .segments import segmentations_on
 from .space import flipped, interpolate_linearly, linear_transform, rigid_of, set_transform
 from .volumes import SceneVolume, add_volume, resampled
 from .wording import MOVE_WORDS, WINDOWS, in_words
@@ -36,8 +40,9 @@ class Registered:
     record: dict[str, Any]  # as in result.json
     transform: Node
     centre_mm: np.ndarray
-    warped: SceneVolume
+    warped: SceneVolume | None  # a course's are made when they are first shown
     identity: Identity | None
+    local_match: LocalMatch | None
 
 
 @dataclass(frozen=True)
@@ -75,13 +80,46 @@ class Result:
         names.insert(place, record["fixed"]["name"])
         kept = sorted([place, *(n + (n >= place) for n in numbers)])
         labels = labels_of(names)
-        return Cycle([labels[n] for n in kept], [record["lung_ml"][n] for n in kept], kept.index(place))
+        left_out = [label for n, label in enumerate(labels) if n not in kept] + record.get("left_out", [])
+        return Cycle([labels[n] for n in kept], [record["lung_ml"][n] for n in kept], kept.index(place), left_out)
 
     @property
     def doubts(self) -> list[str]:
         """About a 4DCT as a whole."""
         cycle = self.cycle
         return cycle_doubts(cycle.labels, cycle.lung_ml) if cycle and len(cycle.labels) > 2 else []
+
+    @property
+    def is_course(self) -> bool:
+        return bool(self.record.get("is_course"))
+
+    @property
+    def transforms(self) -> list[Node]:
+        return [pair.transform for pair in self.pairs]
+
+    @property
+    def roles(self) -> list[str]:
+        """One for each scan."""
+        return ["fixed", *(f"moving{pair.number}" for pair in self.pairs)]
+
+    def entry(self, role: str) -> dict[str, Any]:
+        record = self.record
+        return dict(record["fixed"] if role == "fixed" else record["pairs"][int(role.removeprefix("moving"))]["moving"])
+
+    def scan_node(self, role: str) -> Node:
+        return self.node.GetNodeReference(role)
+
+    def scan(self, role: str) -> Scan:
+        return Scan(self.scan_node(role), self.entry(role)["index_value"])
+
+    def segmentations(self, role: str) -> list[Node]:
+        """What was loaded with a scan or drawn on it. On a sequence, only the user can say which phase that was."""
+        own = [node for node in segmentations_on(self.scan_node(role)) if not node.GetAttribute(MADE_HERE)]
+        return list(dict.fromkeys(filter(None, [*own, self.node.GetNodeReference(f"{role}Drawing")])))
+
+    def check_present(self) -> None:
+        if not (is_present(self.node) and self.pairs):
+            raise InputError("The result has been removed from the scene.")
 
     def identity(self, role: str) -> Identity | None:
         text = self.node.GetParameter(f"{role}Identity")
@@ -93,7 +131,8 @@ class Result:
 
     @property
     def record(self) -> dict[str, Any]:
-        return dict(json.loads(self.node.GetParameter(_RECORD)))
+        """Shared, so it must not be changed."""
+        return _parsed(self.node.GetParameter(_RECORD))
 
     def fixed(self) -> SceneVolume:
         return self._recall("fixed", self.record["fixed"])
@@ -150,7 +189,7 @@ class Result:
     def _fill_table(self) -> None:
         rows = [pair._row() for pair in self.pairs]
         if self.table and rows:
-            fill_table(self.table, {name: [row[name] for row in rows] for name in rows[0]})
+            fill_table(self.table, {name: [row.get(name, "") for row in rows] for name in max(rows, key=len)})
 
 
 @dataclass(frozen=True)
@@ -174,16 +213,29 @@ class Pair:
 
     @property
     def record(self) -> dict[str, Any]:
-        """What result.json would hold."""
+        """What result.json would hold, but for the couch correction."""
         return dict(self._entry["result"])
 
     @property
     def verdict(self) -> str:
-        return str(self.record["verdict"])
+        entry = self._entry
+        return "check" if entry.get("couch_doubts") else str(entry["result"]["verdict"])
 
     @property
     def reasons(self) -> list[str]:
-        return list(self.record["reasons"])
+        return [*self.record["reasons"], *self._entry.get("couch_doubts", ())]
+
+    @property
+    def local_match(self) -> LocalMatch | None:
+        text = self.result.node.GetParameter(f"localMatch{self.number}")
+        return LocalMatch.from_json(text) if text else None
+
+    def set_couch_doubts(self, doubts: list[str]) -> None:
+        if self._entry.get("couch_doubts", []) != doubts:
+            record = copy.deepcopy(self.result.record)
+            record["pairs"][self.number]["couch_doubts"] = doubts
+            self.result._write(record)
+            self.result._fill_table()
 
     @property
     def follows_transforms(self) -> bool:
@@ -210,10 +262,7 @@ class Pair:
 
     def nudge(self, **change: float) -> None:
         """Add to the numbers of `move`. That changes the transform; `catch_up` brings the warped volume after it."""
-        move = self.move._asdict()
-        if not (set(change) <= set(move) and np.isfinite(list(change.values())).all()):
-            raise InputError(f"A nudge is a finite number for any of: {', '.join(move)}.")
-        self._set_move(Move(*(value + change.get(name, 0) for name, value in move.items())))
+        self._set_move(self.move.plus(**change))
 
     def reset(self) -> None:
         self._set_move(self.automatic_move)
@@ -235,10 +284,10 @@ class Pair:
             interpolate_linearly(self.transform)
             return
         move = self.move
-        if _same(move, self._entry["warped_move"]):
+        if "warped_move" in self._entry and _same(move, self._entry["warped_move"]):
             return
         self.result._fill_table()
-        grid = Grid(**self._entry["warped"]["grid"])
+        grid = Grid(**self.result.record["fixed"]["grid"])
         steps = resampled(self.moving(), grid, linear_transform(rigid_of(self.transform).matrix))
         warped = yield from guarded(steps, self.check_present)
         self._store_warped(warped, move)
@@ -250,7 +299,7 @@ class Pair:
         else:
             name = f"{self.name} on {result.record['fixed']['name']}{_mark(self.verdict)}"
             result.adopt(role, add_volume(warped, name, WINDOWS["all"][1]))
-        record = result.record
+        record = copy.deepcopy(result.record)
         record["pairs"][self.number] |= {
             "warped": result._remember(role, Scan(self.warped), warped),
             "warped_move": move,
@@ -268,7 +317,7 @@ class Pair:
 
     def _row(self) -> dict[str, Any]:
         record = self.record
-        verdict = f"nudged by hand (before: {self.verdict})" if self.is_nudged else self.verdict
+        verdict = f"nudged by hand (before: {record['verdict']})" if self.is_nudged else self.verdict
         row = {"Moving scan": self.name, "Fixed scan": self.result.record["fixed"]["name"], "Verdict": verdict}
         if self.result.kind == "rigid" and self.verdict != "failed":
             for axis, (words, value) in enumerate(zip(MOVE_WORDS, self.move, strict=True)):
@@ -295,15 +344,19 @@ def add_result(
     identity: Identity | None,
     outcomes: Sequence[Registered],
     fixed_place: int,
-    lung_ml: Sequence[float],
+    **facts: Any,
 ) -> Result:
-    """`fixed_place` is how many of the moving scans come before the fixed one in a breath."""
-    what = outcomes[0].scan.name if len(outcomes) == 1 else f"{len(outcomes)} phases"
+    """`fixed_place` is how many of the moving scans come before the fixed one in a breath. `facts` join the record."""
+    what = (
+        outcomes[0].scan.name
+        if len(outcomes) == 1
+        else f"{len(outcomes)} {'CBCTs' if facts['is_course'] else 'phases'}"
+    )
     result = Result(add_node("vtkMRMLScriptedModuleNode", f"Registration of {what} to {fixed.name}"))
     hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
     folder = hierarchy.CreateFolderItem(parent_item(fixed.shown_node), result.name)
     record: dict[str, Any] = {"format_version": FORMAT_VERSION, "fixed_place": fixed_place, "pairs": []}
-    record["lung_ml"] = list(lung_ml)
+    record |= facts
     # Apart from the record, which is parsed at every refresh.
     for role, one in {"fixed": identity, **{f"moving{n}": o.identity for n, o in enumerate(outcomes)}}.items():
         if one:
@@ -314,6 +367,8 @@ def add_result(
         name = f"{outcome.scan.name} to {fixed.name}{_mark(outcome.record['verdict'])}"
         transform = result.adopt(f"transform{number}", add_node(outcome.transform, name))
         file_under(folder, transform)
+        if outcome.local_match:
+            result.node.SetParameter(f"localMatch{number}", outcome.local_match.to_json())
         move = Move.of(rigid_of(transform).inverse(), outcome.centre_mm) if transform.IsLinear() else None
         record["pairs"].append(
             {"result": outcome.record, "centre_mm": outcome.centre_mm.tolist(), "automatic_move": move}
@@ -323,10 +378,16 @@ def add_result(
     record["fixed"] = result._remember("fixed", fixed, displayed)
     result._write(record)
     for pair, outcome, entry in zip(result.pairs, outcomes, record["pairs"], strict=True):
-        pair._store_warped(outcome.warped, entry["automatic_move"])
+        if outcome.warped:
+            pair._store_warped(outcome.warped, entry["automatic_move"])
     result.add("table", "vtkMRMLTableNode", f"Summary of {what} to {fixed.name}")
     result._fill_table()
     return result
+
+
+@lru_cache(16)
+def _parsed(record: str) -> dict[str, Any]:
+    return dict(json.loads(record))
 
 
 def _mark(verdict: str) -> str:

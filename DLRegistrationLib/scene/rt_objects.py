@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import slicer
 
-from ..geometry import Field, Rigid
+from ..geometry import Field, Rigid, Structure
 from ..io.records import Dose, Plan, Records, Segment, StoredMatch, is_identity
 from ..steps import Steps
 from .nodes import Node, add_node, file_under, offered, parent_item
@@ -17,6 +17,7 @@ from .space import field_of, flipped, rigid_of, transform_node
 from .volumes import add_volume, copied
 
 DOSE, _PLAN, _POINTS, _MATCH = (f"DLRegistration.{name}" for name in ("Dose", "Plan", "Points", "Match"))
+_LABEL = "DLRegistration.Label"
 _SCAN, _MOVING = "DLRegistration.Scan", "DLRegistration.Moving"  # node references
 
 
@@ -75,6 +76,19 @@ def plans_on(scan_node: Node) -> list[Plan]:
     return plans
 
 
+def points_on(scan_node: Node) -> list[Structure]:
+    return [
+        Structure(
+            node.GetNthControlPointLabel(n),
+            None,
+            node.GetNthControlPointDescription(n),
+            points_mm=flipped([node.GetNthControlPointPosition(n)]),
+        )
+        for node in _marked("vtkMRMLMarkupsFiducialNode", _POINTS, scan_node)
+        for n in range(node.GetNumberOfControlPoints())
+    ]
+
+
 def doses_on(scan_node: Node) -> Steps[list[Dose]]:
     doses = []
     for node in _marked("vtkMRMLScalarVolumeNode", DOSE, scan_node):
@@ -87,10 +101,19 @@ def add_matches(matches: Sequence[StoredMatch]) -> list[Node]:
     """A transform for each pair of the scene's scans that a REG links. It carries the one scan onto the other."""
     scans, nodes = [(node, identity) for node in scan_nodes() if (identity := Scan(node).identity)], []
     for match in matches:
-        for fixed, fixed_identity in scans:
-            for moving, moving_identity in scans:
+        named = [
+            (n, one)
+            for n, one in scans
+            if one.frame_uid == match.frame_uid or any(p.names(one) for p in match.placements)
+        ]
+        for fixed, fixed_identity in named:
+            for moving, moving_identity in named:
                 ends = match.ends(fixed_identity, moving_identity)
-                if not (ends and is_identity(ends[0])) or (is_identity(ends[1]) and fixed_identity.is_cbct):
+                if not ends or (fixed_identity.is_cbct and not moving_identity.is_cbct):
+                    continue
+                if isinstance(ends[0], Rigid) and isinstance(ends[1], Rigid):
+                    ends = Rigid(), ends[1].after(ends[0].inverse())
+                if not is_identity(ends[0]):
                     continue
                 node = next((n for n in matches_of(fixed, moving) if n.GetAttribute(_MATCH) == match.uid), None)
                 if node is None:
@@ -98,6 +121,7 @@ def add_matches(matches: Sequence[StoredMatch]) -> list[Node]:
                         transform_node(ends[1]), f"REG {match.label}: {moving.GetName()} to {fixed.GetName()}"
                     )
                     node.SetAttribute(_MATCH, match.uid)
+                    node.SetAttribute(_LABEL, match.label)
                     _attached(node, fixed).SetNodeReferenceID(_MOVING, moving.GetID())
                 nodes.append(node)
     return nodes
@@ -105,6 +129,10 @@ def add_matches(matches: Sequence[StoredMatch]) -> list[Node]:
 
 def matches_of(fixed: Node, moving: Node) -> list[Node]:
     return [node for node in _marked("vtkMRMLTransformNode", _MATCH, fixed) if node.GetNodeReference(_MOVING) is moving]
+
+
+def label_of(match: Node) -> str:
+    return str(match.GetAttribute(_LABEL) or "")
 
 
 def fixed_to_moving(node: Node) -> Rigid | Field:

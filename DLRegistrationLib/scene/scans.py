@@ -56,6 +56,13 @@ class Scan:
         proxies = (browser.GetProxyNode(self.node) for browser in nodes_of("vtkMRMLSequenceBrowserNode"))
         return next(filter(None, proxies), self.node)
 
+    def browsed_to(self) -> Node:
+        """The node that shows it, with a sequence turned to its phase."""
+        for browser in nodes_of("vtkMRMLSequenceBrowserNode") if self.index_value is not None else ():
+            if browser.GetProxyNode(self.node):
+                browser.SetSelectedItemByIndexValue(self.index_value)
+        return self.shown_node
+
     @property
     def scalars(self) -> Any:
         """Its VTK array, or None if it has no voxels any more."""

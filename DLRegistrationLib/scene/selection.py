@@ -44,6 +44,20 @@ class Selection:
             ct = max(others, key=lambda node: _patient(node) == _patient(cbct))
         return ct, cbct
 
+    def is_course(self) -> bool:
+        return bool(self._settings["is_course"]) and self.workflow() == "rigid"
+
+    def choose_course(self, nodes: list[Node]) -> None:
+        self._settings.set_node("ct", nodes[0])
+        self._settings.set_nodes("cbcts", nodes[1:])
+
+    def left_out(self) -> list[str]:
+        """The phases that the user has unticked."""
+        phases, likely = self.phases(), _likely_phases()
+        return [
+            scan.name for scan in self.candidates() if scan not in phases and (self.sequence() or scan.node in likely)
+        ]
+
     def sequence(self) -> Node:
         """None if the phases are separate volumes."""
         if self._settings["phases_chosen"]:

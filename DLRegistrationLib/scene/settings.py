@@ -11,6 +11,7 @@ from .nodes import Node
 
 _DEFAULTS: dict[str, Any] = {
     "workflow": None,  # None is a guess from the scene
+    "is_course": False,
     "left_out": [],  # index values of a sequence
     "phases_chosen": False,
     "reference_value": None,

@@ -15,13 +15,14 @@ from ..errors import AmbiguousError
 
 if TYPE_CHECKING:
     from ..api.breathing import PhaseRegistrar
-    from ..clinic.cycle import Cycle
+    from ..clinic.answers import Answers
     from ..geometry import Volume
     from ..io.records import Identity, SceneScan, StoredMatch
     from ..results.finding import Finding
+    from .values import SceneResult
 
 _registrars: dict[str, "PhaseRegistrar"] = {}  # that of the 4DCT under way, by its run
-_PACKAGES = ("torch", "safetensors", "numpy", "scipy", "SimpleITK", "pydicom")
+_PACKAGES = ("torch", "safetensors", "numpy", "scipy", "SimpleITK", "pydicom", "PIL")
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,7 @@ def read(
         for path in paths:
             for number, (name, volume) in enumerate(scans_in(Path(path).expanduser(), role, series)):
                 tell(name, for_scene(volume))
-                matches += [] if number else volume.find_matches()
+                matches += [] if number else [match for match in volume.find_matches() if not match.is_ours]
     except AmbiguousError as error:
         return error
     return matches
@@ -147,15 +148,17 @@ def identify(tell: Callable[..., None], files: list[str]) -> "Identity | None":
     return scans[0].identity if len(scans) == 1 and not scans[0].problem else None
 
 
+def answer(tell: Callable[..., None], sent: "SceneResult", with_maps: bool) -> "Answers":
+    from .answers import answers_of
+    from .scans import result_of
+
+    return answers_of(result_of(sent), with_maps)
+
+
 def save(
-    tell: Callable[..., None],
-    fixed: "SceneScan",
-    pairs: list[tuple["Finding", "SceneScan"]],
-    cycle: "Cycle | None",
-    folder: Path,
-    **options: Any,
+    tell: Callable[..., None], sent: "SceneResult", folder: Path, both_ways: bool = False, **options: Any
 ) -> list[str]:
     """Tell the progress. Returns notes on what was left out."""
     from .scans import result_of
 
-    return result_of(fixed, pairs, cycle).save(folder, progress=tell, **options)
+    return result_of(sent, both_ways).save(folder, progress=tell, **options)

@@ -24,7 +24,7 @@ def test_a_sequence_registers_to_exhale_and_plays(app, user, breath):
     deep, shallow = breath
     sequence, browser, _ = sequence_node([deep.fixed, deep.moving, shallow.fixed], "4D")
     assert user.find("deformable").isChecked()
-    assert (user.reads("source"), user.reads("reference")) == ("Sequence: 4D", "End-exhale, by lung volume")
+    assert (user.reads("source"), user.reads("reference")) == ("Sequence: 4D", "The one drawn on, or end-exhale")
     user.click("register")
     browser.SetSelectedItemNumber(2)  # browsing during the run changes nothing
     user.wait()
@@ -117,7 +117,7 @@ def test_a_folder_of_phases_is_ordered_and_its_projections_left_out(user, tmp_pa
     user.pick("reference", "T=50%")
     assert user.reads("reference") == "T=50%"
     user.tick("phases", "T=50%")
-    assert user.reads("reference").startswith("End-exhale")
+    assert user.reads("reference").endswith("end-exhale")
 
 
 def test_a_failed_phase_shows_in_the_verdict_of_all(user, breath):

@@ -120,4 +120,4 @@ def test_a_4dct_goes_from_its_folder_to_an_export(user, breath_dicom, breaths, t
     record = json.loads((tmp_path / "registration-1/result.json").read_text())
     assert [phase["folder"] for phase in record["phases"]] == ["phase01-0", "phase02-25", None, "phase04-75"]
     carried = centre_of(tmp_path / "registration-1/phase01-0/dicom-export/structures-on-moving.dcm")
-    assert carried[2] == pytest.approx(-25.5, abs=2)
+    assert carried[2] == pytest.approx(-24.3, abs=1.3)

@@ -95,5 +95,11 @@ def test_shipped_code_imports_only_what_slicer_has_on_every_system(archives):
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 imported.add(node.module.split(".")[0])
     bundled = {"ctk", "numpy", "PIL", "pydicom", "qt", "scipy", "SimpleITK", "slicer", "vtk"}
-    assert imported - sys.stdlib_module_names - bundled == {"DLRegistrationLib", "PyTorchUtils", "safetensors", "torch"}
+    assert imported - sys.stdlib_module_names - bundled == {
+        "DLRegistrationLib",
+        "jinja2",
+        "PyTorchUtils",
+        "safetensors",
+        "torch",
+    }
     assert not imported & {"fcntl", "grp", "pty", "pwd", "resource", "select", "termios"}

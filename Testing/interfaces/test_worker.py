@@ -73,7 +73,7 @@ def test_two_requests_take_turns(tmp_path):
     next(first), next(second)
     with pytest.raises(InputError, match="holds no"):
         finish(first)
-    assert finish(second) is None
+    assert finish(second) == []
     worker.stop()
 
 

@@ -36,12 +36,19 @@ def series(breath_dicom, tmp_path_factory):
     return out
 
 
+@pytest.fixture(scope="module")
+def deformable(breath_dicom, tmp_path_factory):
+    out, choice = tmp_path_factory.mktemp("deformable"), ["--fixed-series", "4", "--moving-series", "0"]
+    assert main(["deformable", str(breath_dicom), str(breath_dicom), *choice, "--out", str(out)]) == 0
+    return out
+
+
 @pytest.fixture(params=["rigid", "deformable"])
 def written(request, head_dicom, breath_dicom):
     """A pair's folder, and the folders of its fixed and its moving series."""
     if request.param == "rigid":
         return request.getfixturevalue("rigid"), head_dicom / "a", head_dicom / "b/c"
-    return request.getfixturevalue("series") / "phase01-0", breath_dicom / "4", breath_dicom / "0"
+    return request.getfixturevalue("deformable"), breath_dicom / "4", breath_dicom / "0"
 
 
 def run(*command):
@@ -75,6 +82,21 @@ def test_every_file_passes_the_validator(written):
     folder = written[0] / "dicom-export"
     paths = [*folder.glob("*.dcm"), *sorted(folder.glob("warped/*"))[::40]]
     assert {pydicom.dcmread(path).Modality for path in paths} == {"REG", "RTSTRUCT", "RTDOSE", "CT"}
+    assert_valid(paths)
+
+
+@needs("dciodvfy")
+def test_a_4dcts_own_objects_pass_it_too(series):
+    paths = [
+        *series.glob("dicom-export/*.dcm"),
+        *series.glob("dicom-export/*/0001.dcm"),
+        *series.glob("phase01-0/*/*.dcm"),
+    ]
+    assert len(paths) == 7
+    assert_valid(paths)
+
+
+def assert_valid(paths):
     for path in paths:
         said = subprocess.run(["dciodvfy", path], capture_output=True, text=True)
         assert (said.returncode, re.findall(r".*(?:Error|Abort).*", said.stderr)) == (0, []), path.name

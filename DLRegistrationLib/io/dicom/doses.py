@@ -12,7 +12,7 @@ from ..limits import check_voxel_count
 from ..records import Dose, Identity
 from .files import code, decimals, items, text
 from .stacking import between_planes
-from .writing import PURPOSE, decimal_strings, fill, item, new_object, save, stamp_content
+from .writing import PURPOSE, decimal_strings, fill, item, new_object, reference, save, stamp_content
 
 
 def read_dose(dataset: Dataset) -> Dose:
@@ -49,6 +49,8 @@ def read_dose(dataset: Dataset) -> Dose:
         code(dataset, "DoseType"),
         summation,
         item(ReferencedRTPlanSequence=plans).to_json() if plans else "",
+        code(plans[0], "ReferencedSOPInstanceUID") if plans else "",
+        numbers,
     )
 
 
@@ -83,8 +85,10 @@ def write_dose(dose: Dose, scan: Identity, path: Path, transform: str, registrat
         DoseComment=PURPOSE,
         DoseGridScaling=scaling,
         SpatialTransformOfDose=transform,
-        ReferencedSpatialRegistrationSequence=list(registrations),
     )
+    if registrations:
+        dataset.ReferencedSpatialRegistrationSequence = list(registrations)
+    dataset.ReferencedRTPlanSequence = [reference(uid.RTPlanStorage, dose.plan_uid)]
     dataset.update(Dataset.from_json(dose.plans or {}))
     dataset.add_new("PixelData", "OW", (values / float(scaling)).round().astype("<u2").tobytes())
     save(dataset, path)

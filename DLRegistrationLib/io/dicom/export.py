@@ -81,7 +81,8 @@ class Export:
                     if is_picture(header):
                         self.passed_over["localisers or screenshots"] += 1
                     else:
-                        self._slices[header.SeriesInstanceUID] += slices_of(place, *found)
+                        slices = slices_of(place, *found)
+                        self._slices[header.SeriesInstanceUID] += slices
                 elif modality or sop_class == uid.MediaStorageDirectoryStorage:
                     self.passed_over[f"of the modality {modality}" if modality else "DICOMDIR"] += 1
                 elif place.path.suffix.lower() == ".dcm" or header.preamble is not None:

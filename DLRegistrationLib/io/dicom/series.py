@@ -25,7 +25,7 @@ _KEPT = (
     *("ReferringPhysicianName", "SpecificCharacterSet", "FrameOfReferenceUID", "PositionReferenceIndicator"),
     *("SeriesInstanceUID", "SeriesNumber", "SeriesDescription", "SeriesDate", "SeriesTime", "PatientPosition"),
     *("AcquisitionDate", "AcquisitionTime", "Manufacturer", "ManufacturerModelName", "ImageType", "ConvolutionKernel"),
-    *("PatientSupportAngle", "LossyImageCompression"),
+    *("ContentDate", "ContentTime", "PatientSupportAngle", "LossyImageCompression"),
 )
 _CBCT = re.compile(r"cb.?ct|cone.?beam|xvi|elekta|patient verification|on.?board|halcyon|ethos|truebeam", re.IGNORECASE)
 _LOSSY = {uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLSNearLossless}
