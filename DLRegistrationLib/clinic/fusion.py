@@ -1,16 +1,20 @@
 """The fusion picture: the fixed scan in magenta and the moving scan in green, so that aligned tissue is grey."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import SimpleITK as sitk
 from PIL import Image, ImageDraw, ImageFont
 
 from ..anatomy.tissue import air_and_water
-from ..geometry import Grid, Volume
+from ..geometry import Grid, Structure, Volume
+from ..geometry.outlines import traced
 from ..io.volumes import image_of, resampled
+from .carrying import depth_on
 
 _SIDE_PIXELS = 420
 _MARGIN_PIXELS = 28
-_MAGENTA, _GREEN = "#ff5aff", "#5aff5a"
+_MAGENTA, _GREEN, _OUTLINE = "#ff5aff", "#5aff5a", "#ffb000"
 # Each plane's rightward and downward direction in LPS, and the letters at its left, right, top and bottom.
 _PLANES = {
     "axial": ((1, 0, 0), (0, 1, 0), "RLAP"),
@@ -20,9 +24,15 @@ _PLANES = {
 
 
 def fusion_picture(
-    fixed: Volume, moving: Volume, fixed_to_moving: sitk.Transform, centre_mm: np.ndarray, densest: float, verdict: str
+    fixed: Volume,
+    moving: Volume,
+    stages: dict[str, sitk.Transform],
+    centre_mm: np.ndarray,
+    densest: float,
+    verdict: str,
+    outlined: Sequence[Structure] = (),
 ) -> Image.Image:
-    """Three planes through a point of the fixed scan, as the headers place the scans and after registration."""
+    """Three planes through a point of the fixed scan, in a row for each of two fixed-to-moving transforms."""
     scans = [(image_of(volume), *air_and_water(volume.thinned(6).voxels)) for volume in (fixed, moving)]
     width_mm = min(float(fixed.grid.extent_mm.max()), 1.25 * float(moving.grid.extent_mm.max()), 420)
     room_mm = ((np.ptp(fixed.grid.corners_mm(), axis=0) - width_mm) / 2).clip(0)
@@ -44,11 +54,15 @@ def fusion_picture(
         plane = Grid.centred(pixels, width_mm / _SIDE_PIXELS, middle_mm, np.transpose([right, down, normal]))
         in_fixed = fixed.grid.holds(plane.points_mm()[0])
         magenta = grey(0, plane, sitk.Transform())
-        for row, (when, transform) in enumerate({"Before": sitk.Transform(), "After": fixed_to_moving}.items()):
+        planes = (depth_on(one.depth, plane).voxels[0] for one in outlined if one.depth)
+        outlines = [outline for depths in planes for outline in traced(depths)]
+        for row, (when, transform) in enumerate(stages.items()):
             left, top = column * _SIDE_PIXELS, row * row_pixels + _MARGIN_PIXELS
             picture.paste(
                 Image.fromarray(np.dstack([magenta, grey(1, plane, transform) * in_fixed, magenta])), (left, top)
             )
+            for outline in outlines:
+                draw.polygon((outline + np.array([left, top])).ravel().tolist(), outline=_OUTLINE)
             draw.text((left + 8, top - _MARGIN_PIXELS / 2), f"{when}, {name}", anchor="lm")
             for letter, (x, y) in zip(letters, ((0.03, 0.5), (0.97, 0.5), (0.5, 0.03), (0.5, 0.97)), strict=True):
                 draw.text(
@@ -63,6 +77,7 @@ def fusion_picture(
         "Fixed": _MAGENTA,
         "Moving": _GREEN,
         "Aligned tissue is grey": "lightgrey",
+        **({"Targets and cord": _OUTLINE} if outlined else {}),
         f"Verdict: {verdict}": "white",
     }
     x = 8.0

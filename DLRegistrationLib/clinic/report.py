@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -28,9 +29,9 @@ def scans_section(scans: dict[str, Identity | None], anonymous: bool) -> Section
         return Section("Scans", ["The patient and the scans are not named, on request."])
     fields = {
         "Patient": lambda scan: f"{scan['PatientName'].replace('^', ' ').strip()} ({scan['PatientID']})",
-        "Born": lambda scan: scan["PatientBirthDate"],
+        "Born": lambda scan: _date(scan["PatientBirthDate"]),
         "Series": lambda scan: f"{scan['SeriesNumber']}: {scan['SeriesDescription']}",
-        "Scanned": lambda scan: scan["AcquisitionDate"] or scan["SeriesDate"] or scan["StudyDate"],
+        "Scanned": lambda scan: _date(scan["AcquisitionDate"] or scan["SeriesDate"] or scan["StudyDate"]),
         "Position": lambda scan: scan["PatientPosition"],
         "Series UID": lambda scan: scan["SeriesInstanceUID"],
     }
@@ -38,6 +39,10 @@ def scans_section(scans: dict[str, Identity | None], anonymous: bool) -> Section
     for role, scan in scans.items():
         table[role] = [read(scan) if scan else "" if n else "Not from DICOM" for n, read in enumerate(fields.values())]
     return Section("Scans", tables=[table])
+
+
+def _date(digits: str) -> str:
+    return re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", digits)
 
 
 def write_report(path: Path, title: str, verdict: str, reasons: Sequence[str], sections: Sequence[Section]) -> None:

@@ -76,7 +76,7 @@ def write_study(
         sections.append(Section("Ventilation", ["Both are estimates, and depend on the registration."], [air.totals]))
     sections += [dose_section(dose)] if dose else []
     sections += [
-        Section("Fusion", [title for title, _ in fusions], pictures=fusions),
+        Section("Fusion", [f"{shown} on {breath.reference}."], pictures=fusions),
         Section("Measures", tables=[_by_phase(metrics)]),
     ]
     write_report(folder / "report.html", "4DCT registration", breath.verdict, breath.reasons, sections)

@@ -46,7 +46,11 @@ def write_pair_report(pair: "Registration", fusion: Image.Image, path: Path, ano
 
 
 def method_section(finding: Finding) -> Section:
-    options = ", ".join(f"{name.replace('_', ' ')}: {value}" for name, value in finding.options.items() if value != [])
+    words = {
+        name: ", ".join(value) if isinstance(value, list) else {True: "yes", False: "no"}.get(value, value)
+        for name, value in finding.options.items()
+    }
+    options = "; ".join(f"{name.replace('_', ' ')}: {text}" for name, text in words.items() if text)
     lines = [f"Model {finding.model}, on the {finding.device.upper()}. Settings: {options}."]
     if isinstance(finding.fixed_to_moving, Rigid) and finding.verdict != "failed":
         rows = (", ".join(f"{value:.5f}" for value in row) for row in finding.fixed_to_moving.matrix[:3])

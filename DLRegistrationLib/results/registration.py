@@ -144,8 +144,20 @@ class Registration(Finding):
     def fusion(self) -> "Image.Image":
         from ..clinic.fusion import fusion_picture
 
-        white = _WHITE_DENSITY[self.kind]
-        return fusion_picture(self.fixed, self.moving, self.to_sitk(), self.centre_mm, white, self.verdict)
+        stages, centre_mm = {"Before": sitk.Transform(), "After": self.to_sitk()}, self.centre_mm
+        if room := self.correction.room if self.correction else None:
+            # Each scan has coordinates of its own, so the headers do not show how the patient lay.
+            stages = {
+                "As set up": sitk_transform(room.corrected(CouchShift(0, 0, 0))),
+                "After the match": stages["After"],
+            }
+            centre_mm = room.isocenter_mm if self.fixed.grid.holds(room.isocenter_mm) else centre_mm
+        outlined = [one for one in self.fixed.records.structures if one.depth and (one.is_target or one.is_cord)]
+        if self.kind != "rigid":
+            centre_mm = next((one.centre_mm for one in outlined if one.is_target), centre_mm)
+        return fusion_picture(
+            self.fixed, self.moving, stages, centre_mm, _WHITE_DENSITY[self.kind], self.verdict, outlined
+        )
 
     def landmark_errors_mm(self) -> np.ndarray:
         """For each landmark, how far the transform leaves it from its partner."""

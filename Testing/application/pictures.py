@@ -1,12 +1,16 @@
 """Make the user guide's pictures, and the icon: python -m Testing.application.pictures"""
 
 import io
+import tempfile
+from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageChops, ImageDraw, ImageFont
 from PyQt5 import QtCore
 
 from DLRegistrationLib.phantoms import chest_pair, head_pair
+from Testing import exports
+from Testing.courses import write_course
 
 from . import session
 from .nodes import volume_node
@@ -33,7 +37,11 @@ def _save(name, user, views, columns):
     user.window.grab().save(buffer, "PNG")
     panel = Image.open(io.BytesIO(buffer.data().data()))
     height = max(panel.height, _SIDE * -(-len(views) // columns))
-    picture = Image.new("RGB", (panel.width + _SIDE * min(columns, len(views)), height), panel.getpixel((0, 0))[:3])
+    picture = Image.new(
+        "RGB",
+        (panel.width + max(view.width for view in views) * min(columns, len(views)), height),
+        panel.getpixel((0, 0))[:3],
+    )
     picture.paste(panel)
     for number, view in enumerate(views):
         picture.paste(view, (panel.width + number % columns * _SIDE, number // columns * _SIDE))
@@ -56,10 +64,37 @@ def _icon():
     icon.resize((128, 128), Image.Resampling.LANCZOS).save(session.ROOT / "Resources/Icons/DLRegistration.png")
 
 
+def _fold(user, name):
+    user.find(f"{name} section").collapsed = True
+
+
+def _exported_plot(user, folder, pattern):
+    user.click("export", folder)
+    user.wait()
+    (plot,) = map(Image.open, folder.glob(f"registration-1/{pattern}"))
+    return [plot.resize((plot.width // 2, plot.height // 2), Image.Resampling.LANCZOS)]
+
+
+def _write_breath(folder):
+    for number, (label, diaphragm_mm) in enumerate(
+        {"0%": 20, "17%": 13, "33%": 4, "67%": 3, "83%": 11, "50%": 0}.items()
+    ):
+        images = exports.images_of_volume(
+            chest_pair(diaphragm_mm).fixed, False, SeriesNumber=number + 1, SeriesDescription=f"T={label}"
+        )
+        exports.write_images(images, folder / str(number))
+    tumour = exports.ball((-72, 25, -15), 10, exports.heights_of(images))
+    exports.save(exports.structure_set(images, {"GTV": tumour}), folder / "targets")
+    return folder
+
+
 def main():
     _OUT.mkdir(exist_ok=True)
     _icon()
     slicer = session.start()
+    from DLRegistrationLib.scene.layers import look_at, show_alone
+    from DLRegistrationLib.scene.scans import scan_nodes
+
     user, head = User(slicer), head_pair()
 
     def after(view, caption, **picks):
@@ -96,6 +131,34 @@ def main():
     ]
     views.insert(1, after("Green", "After, with arrows", field="Arrows"))
     _save("4dct", user, views, 2)
+
+    with tempfile.TemporaryDirectory() as folder:
+        slicer.close_scene()
+        user.click("course")
+        user.click("course folder", write_course(Path(folder, "course")))
+        user.wait()
+        user.register()
+        views = [after("Yellow", "Fraction 1, after")]
+        _fold(user, "review")
+        _save("course", user, views + _exported_plot(user, Path(folder), "trend-shifts.png"), 1)
+
+        slicer.close_scene()
+        user.click("deformable")
+        user.click("phase folder", _write_breath(Path(folder, "breath")))
+        user.wait()
+        user.register()
+        user.pick("gate from", "33%")
+        user.pick("gate to", "67%")
+        user.click("maps")
+        user.wait()
+        user.pick("mode", "Off")
+        user.wait()
+        (mip,) = (node for node in scan_nodes() if node.GetName() == "MIP")
+        show_alone(mip)
+        look_at(np.array([0, 25, 0]), 300, np.array([-72, 25, -15]))
+        views = [_view(slicer, "Green", "The MIP")]
+        _fold(user, "review")
+        _save("motion", user, views + _exported_plot(user, Path(folder, "breath"), "plot-1*.png"), 1)
     user.leave()
 
 

@@ -252,3 +252,16 @@ def test_the_real_4dcts_jacobian_accounts_for_its_lungs_change_of_volume():
         np.linalg.norm(r.fixed_to_moving(fixed_mm) - moving_mm, axis=1).mean() for r in (breath.pair("60"), alone)
     ]
     assert errors_mm[0] <= errors_mm[1] + 0.005
+
+
+def test_a_tumour_stuck_to_the_wall_stays_while_the_lung_slides_past(breaths):
+    pair, place_mm = breaths["0%"], np.array([-106.0, 0, -40])
+    stuck_mm = inhale_to_exhale(place_mm, 16) * [1, 1, 0] + place_mm * [0, 0, 1]
+    balls = [np.linalg.norm(pair.fixed.grid.points_mm() - at_mm, axis=-1) < 10 for at_mm in (place_mm, stuck_mm)]
+    fixed, moving = (
+        Volume(np.where(ball, 40, scan.voxels), scan.grid)
+        for ball, scan in zip(balls, (pair.fixed, pair.moving), strict=True)
+    )
+    result = dlr.register_deformable(fixed, moving, structures=Structure("GTV", depth_of(Volume(balls[0], fixed.grid))))
+    (carried,) = result.carried["moving"].structures
+    assert (result.verdict, np.linalg.norm(carried.centre_mm - stuck_mm) < 1) == ("ok", True)

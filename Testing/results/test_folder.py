@@ -41,7 +41,9 @@ def test_the_picture_shows_fixed_in_magenta_and_moving_in_green_on_the_right_sid
         return Volume(np.where(np.linalg.norm(grid.points_mm() - (x_mm, 0, 0), axis=-1) < 20, 0.0, -1000), grid)
 
     to_moving = sitk.TranslationTransform(3, (-60, 0, 0))
-    picture = fusion_picture(ball(30), ball(-30), to_moving, np.zeros(3), 1.0, "ok")
+    picture = fusion_picture(
+        ball(30), ball(-30), {"Before": sitk.Transform(), "After": to_moving}, np.zeros(3), 1.0, "ok"
+    )
     patients_right, patients_left, before, after = 105, 315, 238, 686
     assert picture.getpixel((patients_left, before)) == (255, 0, 255)
     assert picture.getpixel((patients_right, before)) == (0, 255, 0)
