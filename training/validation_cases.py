@@ -35,7 +35,7 @@ class Case(NamedTuple):
     labels: tuple[Volume, ...] = ()  # fixed and moving
 
 
-def _fine_density(path: Path, spacing_mm: list[float]) -> Image:
+def fine_density(path: Path, spacing_mm: list[float]) -> Image:
     volume = read_volume(path)
     target = volume.grid.with_spacing(spacing_mm)
     reference = image_of(Volume(np.zeros(target.shape, np.float32), target))
@@ -45,7 +45,7 @@ def _fine_density(path: Path, spacing_mm: list[float]) -> Image:
 
 def head_case(path: Path, largest_mm: float, largest_deg: float, dice: Dice, in_ct_frame: bool = False) -> Case:
     """The CBCT is in the machine's own coordinates, unless it is `in_ct_frame`."""
-    ct, base_mm = _fine_density(path, [1.1, 1.1, 2.5]), skull_base_mm(path)
+    ct, base_mm = fine_density(path, [1.1, 1.1, 2.5]), skull_base_mm(path)
     isocentre_mm = base_mm + np.array([0, -15, -25]) + dice.rng.uniform(-20, 20, 3)
     grid = Grid.centred([256, 256, 88], [1, 1, 2], 0)
     error = Rigid.about(np.zeros(3), *(dice.rng.uniform(-most, most, 3) for most in (largest_deg, largest_mm)))
@@ -71,7 +71,7 @@ def head_case(path: Path, largest_mm: float, largest_deg: float, dice: Dice, in_
 
 def lung_case(path: Path, diaphragm_mm: float, dice: Dice) -> Case:
     """The scan is the moving phase."""
-    chest = Chest.of(_fine_density(path, [1.0, 1.0, 1.25]))
+    chest = Chest.of(fine_density(path, [1.0, 1.0, 1.25]))
     ct = Image(chest.image.values[0], chest.image.grid)
     grid = ct.grid.box(np.zeros(3), ct.grid.size - 3).with_spacing([1.1, 1.1, 2.5])
     breath, moving = chest.breath(grid, diaphragm_mm, dice), regrid(ct, grid).values

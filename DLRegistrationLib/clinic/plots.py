@@ -7,7 +7,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from ..words import PLOT_COLOURS, Plot
 
-_WIDTH, _HEIGHT = 1400, 620
+_WIDTH, _HEIGHT = 1480, 620
 _LEFT, _RIGHT, _TOP, _BOTTOM = 110, 930, 70, 520
 
 
@@ -47,7 +47,7 @@ def plot_picture(plot: Plot) -> Image.Image:
                 _stroke(draw, line, colour, is_dashed)
             for x, y in points if len(points) <= 60 else ():
                 draw.ellipse((x - 6, y - 6, x + 6, y + 6), "white" if is_dashed else colour, colour, 2)
-            draw.text((_RIGHT + 75, row), name[:38], "black", anchor="lm")
+            draw.text((_RIGHT + 75, row), name[:44], "black", anchor="lm")
     return picture
 
 

@@ -106,7 +106,7 @@ class ContoursSection:
             self._said[result] = "\n".join(
                 [
                     *answers.lines,
-                    f"In the Data module: {', '.join(nodes)}."
+                    f"{len(nodes)} nodes are in the result's folder, in the Data module."
                     if nodes
                     else "Nothing is drawn or planned on these scans.",
                 ]

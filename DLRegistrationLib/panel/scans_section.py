@@ -36,7 +36,7 @@ class ScansSection:
         self._course = Note("course scans")
         choose = self._selection.choose_course
         export = button("course folder", "Folder...", lambda: self._load(self._ask_folder(), "course", choose))
-        rows.addRow("Export:", row(self._course.widget, export))
+        rows.addRow("DICOM:", row(self._course.widget, export))
 
         self._phase_rows, rows = group(form)
         self._source = Choice("source", self._selection.choose_sequence)

@@ -71,6 +71,7 @@ def _fold(user, name):
 def _exported_plot(user, folder, pattern):
     user.click("export", folder)
     user.wait()
+    _fold(user, "export")
     (plot,) = map(Image.open, folder.glob(f"registration-1/{pattern}"))
     return [plot.resize((plot.width // 2, plot.height // 2), Image.Resampling.LANCZOS)]
 

@@ -33,7 +33,7 @@ def test_a_course_of_five_cbcts(user, course_dicom, tmp_path):
     assert user.reads("course scans") == "2: Plan CT, with 5 CBCTs"
     result = user.register()
     assert shown_shift(user) == pytest.approx(shifts[0], abs=0.2)
-    assert "Online: +2.0, +0.0, +3.0 mm" in user.reads("trend").replace("-0.0", "+0.0")
+    assert "Online: +2.0, +0.0, +3.0 mm" in user.reads("trend")
     user.press("phase", "Right")
     user.wait()
     assert user.reads("trend").startswith("Fraction 1, verification 1, 2026-02-02 09:08")

@@ -11,7 +11,8 @@ from Testing.exports import write_series
 from Testing.support import distances
 
 
-def test_the_consoles_recipes_run_and_are_right(app, head, breath, tmp_path, monkeypatch):
+def test_the_consoles_recipes_run_and_are_right(app, head, breath, tmp_path, monkeypatch, course_dicom):
+    (tmp_path / "course").symlink_to(course_dicom)
     monkeypatch.chdir(tmp_path)
     write_series(head.fixed, tmp_path / "plan")
     sitk.WriteImage(image_of(head.moving), "cbct.nrrd")

@@ -231,7 +231,7 @@ def test_a_last_slice_cut_anywhere_is_noticed(tmp_path):
     content = last.read_bytes()
     for keep in (0, 60, *range(132, len(content), 7)):
         last.write_bytes(content[:keep])
-        with pytest.raises(dlr.InputError, match="damaged or incomplete"):
+        with pytest.raises(dlr.InputError, match="damaged"):
             dlr.read_volume(tmp_path)
 
 

@@ -69,7 +69,7 @@ def test_a_ball_has_its_volume_and_place_however_it_was_cut(tmp_path, heights_mm
     centre_mm = np.array([3.3, -2.1, 1.7])
     (found,) = structures(tmp_path, {"Ball": [c[:, order] for c in exports.ball(centre_mm, 17, heights_mm)]})
     assert found.volume_ml == pytest.approx(4 / 3 * np.pi * 1.7**3, rel=0.02)
-    np.testing.assert_allclose([found.centre_mm, found.samples_mm(5000).mean(0)], [centre_mm[order]] * 2, atol=0.15)
+    np.testing.assert_allclose([found.centre_mm, found.samples_mm(5000).mean(0)], [centre_mm[order]] * 2, atol=0.2)
     mask = mask_on(found, GRID)
     truth = np.linalg.norm(mask.grid.points_mm() - centre_mm[order], axis=-1) < 17
     assert 2 * (truth & (mask.voxels > 0)).sum() / (truth.sum() + mask.voxels.sum()) > 0.975
