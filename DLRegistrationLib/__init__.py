@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from .api.course import register_course
     from .api.inputs import inspect, read_landmarks, read_volume
     from .api.pairs import register_deformable, register_rigid
+    from .batch.run import run_batch
     from .results.breath import Breath
     from .results.course import Course
     from .results.registration import Registration
@@ -30,6 +31,7 @@ __all__ = [
     "register_course",
     "register_deformable",
     "register_rigid",
+    "run_batch",
 ]
 
 _HOMES = {
@@ -37,6 +39,7 @@ _HOMES = {
     **dict.fromkeys(("register_deformable", "register_rigid"), "api.pairs"),
     "register_4dct": "api.breathing",
     "register_course": "api.course",
+    "run_batch": "batch.run",
     "Course": "results.course",
     "Breath": "results.breath",
     "Registration": "results.registration",

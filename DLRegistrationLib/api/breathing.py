@@ -21,6 +21,7 @@ from ..results.registration import facts_of
 from .additions import is_name, listed, structure_named, with_additions, with_records
 from .engine import Engine, Model
 from .inputs import PathLike, check_one_patient, check_scan
+from .judging import judged
 
 
 def register_4dct(
@@ -141,6 +142,5 @@ class PhaseRegistrar:
                 self._prepared = network, Reference(self._fixed, network, self._tumours)
             return self._prepared[1].register(moving, self._refine, progress, start=start, is_neighbour=True)
 
-        return self._engine.run(
-            register, {"refine": self._refine, "tumours": [one.name for one in self._tumours]}, began
-        )
+        options = {"refine": self._refine, "tumours": [one.name for one in self._tumours]}
+        return judged(self._engine.run(register, options, began), self._fixed, moving)

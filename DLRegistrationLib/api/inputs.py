@@ -108,7 +108,18 @@ def check_scan(volume: LoadedVolume, name: str) -> LoadedVolume:
         )
     if not (_varies(volume.thinned(12).voxels) or _varies(volume.voxels)):
         raise InputError(f"{name} is empty: all its voxels have the same value, or none.")
+    if _is_label_map(volume):
+        raise InputError(f"{name} is a label map or a mask, not a scan: it holds a few whole numbers, in patches.")
     return volume
+
+
+def _is_label_map(volume: Volume) -> bool:
+    sparse = volume.thinned(8).voxels
+    if not (sparse.min() == 0 and len(np.unique(sparse)) <= 256 and (sparse == sparse.round()).all()):
+        return False
+    rows = volume.voxels[:: 1 + len(volume.voxels) // 20, ::4]
+    is_marked = rows[..., 1:] > 0
+    return bool((is_marked & (rows[..., 1:] == rows[..., :-1])).sum() > 0.7 * is_marked.sum() and sparse.max() < 1000)
 
 
 def _varies(voxels: np.ndarray) -> bool:

@@ -15,6 +15,7 @@ from ..results.registration import Registration
 from .additions import box_around, is_name, listed, structure_named, with_additions
 from .engine import Engine, Model
 from .inputs import check_choice, check_one_patient, paired_landmarks, read_mask, read_scan
+from .judging import judged
 from .stored import Start, as_rigid, compared, exported_with, read_start
 
 
@@ -141,7 +142,7 @@ class _Job:
         """The `shared` arguments hold in both directions."""
         fixed, moving, reverse = self.fixed, self.moving, None
         run = partial(register, fixed, moving, progress=self._progress, **shared, **forwards)
-        finding = self._engine.run(run, options, self._began)
+        finding = judged(self._engine.run(run, options, self._began), fixed, moving)
         if self._both_ways:
             self._progress(0.95, "Registering the other way")
             reverse = self._engine.run(partial(register, moving, fixed, **shared), options, self._began).fixed_to_moving

@@ -1,6 +1,7 @@
 """The command line, dlreg. It imports nothing heavy until its arguments are known to be good."""
 
 import sys
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -24,6 +25,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if command == "inspect":
             print(dlr.inspect(**options))
             return 0
+        if command == "batch":
+            return _batch(**options)
         results = _demo(**options) if command == "demo" else [_run(command, **options)]
     except InputError as error:
         print(printable(f"dlreg: {error}"), file=sys.stderr)
@@ -49,6 +52,17 @@ def _run(
     if out:
         print(f"Saved in {out}")
     return result
+
+
+def _batch(**options: Any) -> int:
+    lines = dlr.run_batch(progress=_report, **options)
+    for line in (line for line in lines if line["verdict"] == "error"):
+        print(printable(f"dlreg: {line['name']}: {line['reasons']}"), file=sys.stderr)
+    counts = Counter(line["verdict"] for line in lines)
+    print(
+        f"{', '.join(f'{count} {verdict}' for verdict, count in counts.items())}. See {options['out'] / 'summary.csv'}"
+    )
+    return BAD_INPUT if counts["error"] else _FAILED if counts["failed"] else 0
 
 
 def _report(done: float, text: str) -> None:

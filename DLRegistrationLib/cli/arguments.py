@@ -30,6 +30,11 @@ def new_parser() -> argparse.ArgumentParser:
     course = commands.add_parser("course", help="register all CBCTs of a course, and compare with the online matches")
     deformable = commands.add_parser("deformable", help="register two chest CTs by a displacement field")
     breath = commands.add_parser("4dct", help="register a 4DCT's phases, for contours, motion, ventilation and dose")
+    batch = commands.add_parser("batch", help="register the pairs of a manifest; a second run does what has changed")
+    batch.add_argument("manifest", metavar="MANIFEST.csv", help="with the columns name, kind, fixed and moving")
+    batch.add_argument("--scheduler", metavar="ADDRESS", help="a Dask cluster whose workers see the same files")
+    batch.add_argument("--jobs", type=int, metavar="N", help="local processes; by default one for a GPU or four cores")
+    _add_saving(batch)
     for command in (inspect, course, breath):
         command.add_argument("folder", metavar="FOLDER", help="a DICOM export, or its zip")
     _add_pair(rigid, "planning CT", "CBCT")
@@ -47,7 +52,7 @@ def new_parser() -> argparse.ArgumentParser:
     breath.add_argument("--gate", nargs="+", metavar="LABEL", help="the phases of a gating window, for a second union")
     for command, what in ((course, "fraction"), (breath, "phase")):
         command.add_argument("--weights", nargs="+", type=float, metavar="W", help=f"one for each {what}; else equal")
-    for command in (demo, rigid, course, deformable, breath):
+    for command in (demo, rigid, course, deformable, breath, batch):
         command.add_argument("--model", metavar="NAME_OR_FILE", help="a shipped model's name, or a model file")
         command.add_argument("--device", choices=DEVICES, default="auto", help="auto (default) uses a GPU if it works")
         command.add_argument("--no-refine", dest="refine", action="store_false", help="stop after the network")
@@ -65,14 +70,19 @@ def _add_pair(command: argparse.ArgumentParser, fixed: str, moving: str) -> None
     command.add_argument("--ignore-patient-id", action="store_true", help="go on though the patient IDs differ")
 
 
-def _add_results(command: argparse.ArgumentParser) -> None:
-    add = command.add_argument_group("results").add_argument
+def _add_saving(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group("result folder").add_argument
     add("--out", type=Path, metavar="DIR", required=True, help="the result folder")
+    add("--no-dicom", dest="dicom", action="store_false", help="write no DICOM export")
+    add("--anonymous", action="store_true", help="name neither the patient nor the scans in the report")
+
+
+def _add_results(command: argparse.ArgumentParser) -> None:
+    _add_saving(command)
+    add = command.add_argument_group("contours, dose and measures").add_argument
     add("--structure", dest="structures", action="append", metavar="NAME_OR_MASK", help="carry only this; repeatable")
     add("--dose", metavar="FILE", help="a volume of Gy on the fixed scan, in place of its RTDOSE")
     add("--both-ways", action="store_true", help="also register the other way, to measure inverse consistency")
-    add("--no-dicom", dest="dicom", action="store_false", help="write no DICOM export")
-    add("--anonymous", action="store_true", help="name neither the patient nor the scans in the report")
 
 
 def _add_match(command: argparse.ArgumentParser) -> None:

@@ -138,6 +138,9 @@ def trend_plots(entries: Sequence[Entry]) -> list[Plot]:
             for axis in axes if match in trends else ():
                 fractions, values = trends[match][0], trends[match][1][:, axis]
                 spread = f", SD {values.std(ddof=1):.1f}" if len(values) > 1 else ""
-                curves[f"{AXES[axis]}, {match}: mean {round(values.mean(), 1) + 0.0:+.1f}{spread}"] = fractions, values.tolist()
+                curves[f"{AXES[axis]}, {match}: mean {round(values.mean(), 1) + 0.0:+.1f}{spread}"] = (
+                    fractions,
+                    values.tolist(),
+                )
         plots += [Plot(title, "Fraction", UNITS[axes[0]], lines[0], lines[1])] if any(lines) else []
     return plots

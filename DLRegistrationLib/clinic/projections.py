@@ -33,8 +33,10 @@ class Projections:
             np.fmax(self._highest[k], own[k], out=self._highest[k])
 
     def average(self) -> Volume:
-        """Of the phases that reach each voxel."""
-        return Volume(np.where(self._weight > 0, self._total / self._weight.clip(1e-6), self._highest), self._grid)
+        """Of the phases that reach each voxel. It takes the sum's memory, so it is asked for once."""
+        self._total /= self._weight.clip(1e-6)
+        np.copyto(self._total, self._highest, where=self._weight == 0)
+        return Volume(self._total, self._grid)
 
     def maximum(self) -> Volume:
         return Volume(self._highest, self._grid)

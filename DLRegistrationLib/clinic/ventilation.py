@@ -8,7 +8,7 @@ from scipy import ndimage
 from ..anatomy.breathing import lungs_in
 from ..anatomy.lungs import left_lung
 from ..anatomy.tissue import AIR_HU
-from ..geometry import Field, Grid, Volume
+from ..geometry import Field, Volume
 from ..words import Table
 from .carrying import pulled
 
@@ -28,7 +28,7 @@ class Ventilation:
 
 def ventilation(exhale: Volume, inhale: Volume, exhale_to_inhale: Field) -> Ventilation | None:
     """None if there are no lungs."""
-    exhale, inhale = (_shrunk(scan) for scan in (exhale, inhale))
+    exhale, inhale = (scan.canonical().block_means(_VOXEL_MM, AIR_HU) for scan in (exhale, inhale))
     whole = lungs_in(exhale)
     if not whole.voxels.any():
         return None
@@ -67,17 +67,3 @@ def ventilation(exhale: Volume, inhale: Volume, exhale_to_inhale: Field) -> Vent
         Volume(labels, grid),
         totals,
     )
-
-
-def _shrunk(scan: Volume) -> Volume:
-    """Means of whole blocks of voxels, about _VOXEL_MM a side."""
-    upright = scan.canonical()
-    grid = upright.grid
-    block = (_VOXEL_MM / grid.spacing_mm + 0.2).astype(int).clip(1)
-    size, total = grid.size // block, np.zeros((), np.float32)
-    for i, j, k in np.ndindex(*block):
-        total = total + upright.voxels[k :: block[2], j :: block[1], i :: block[0]][
-            : size[2], : size[1], : size[0]
-        ].clip(AIR_HU)
-    small = Grid(size, grid.spacing_mm * block, grid.index_to_lps((block - 1) / 2), grid.direction)
-    return Volume((total / block.prod()).astype(np.float32), small)

@@ -43,6 +43,18 @@ class Volume:
         voxels = self.voxels[:: stride[2], :: stride[1], :: stride[0]]
         return Volume(voxels, Grid(voxels.shape[::-1], grid.spacing_mm * stride, grid.origin_mm, grid.direction))
 
+    def block_means(self, spacing_mm: float, least: float) -> "Volume":
+        """Means of whole blocks of voxels, about `spacing_mm` a side. Lower values than `least` count as that."""
+        grid = self.grid
+        block = np.minimum((spacing_mm / grid.spacing_mm + 0.2).astype(int).clip(1), grid.size)
+        size = grid.size // block
+        means = np.empty(size[::-1], np.float32)
+        for k, plane in enumerate(means):
+            slab = self.voxels[k * block[2] : (k + 1) * block[2], : size[1] * block[1], : size[0] * block[0]]
+            rows = np.fmax(slab, np.float32(least)).sum(0).reshape(size[1], block[1], -1).sum(1)
+            plane[:] = sum(rows[:, i :: block[0]] for i in range(block[0])) / block.prod()
+        return Volume(means, Grid(size, grid.spacing_mm * block, grid.index_to_lps((block - 1) / 2), grid.direction))
+
     def bounds_mm(self) -> np.ndarray:
         """Two opposite corner voxels of the box that holds the non-zero voxels. There must be some."""
         spans = [np.flatnonzero(self.voxels.any(axis=others))[[0, -1]] for others in ((0, 1), (0, 2), (1, 2))]

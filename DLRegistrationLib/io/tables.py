@@ -20,6 +20,7 @@ class Row:
     where: str  # the file and line, for messages
     cells: dict[str, str]  # by column, in lower case with underscores
     titles: dict[str, str] = field(default_factory=dict)  # each column's name as it was written
+    problem: str = ""  # only in a table that is read leniently
 
     def __getitem__(self, column: str) -> str:
         return self.cells.get(column, "")
@@ -44,14 +45,14 @@ def read_lines(path: Path) -> list[str]:
         raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
 
 
-def read_table(path: Path, *headers: Sequence[str]) -> Found:
+def read_table(path: Path, *headers: Sequence[str], lenient: bool = False) -> Found:
     """The first of `headers` whose columns the table has, and its rows."""
-    if table := table_in(path, read_lines(path), *headers):
+    if table := table_in(path, read_lines(path), *headers, lenient=lenient):
         return table
     raise InputError(f"{path} has no header line with the columns {' or '.join(', '.join(h) for h in headers)}.")
 
 
-def table_in(path: Path, lines: list[str], *headers: Sequence[str]) -> Found | None:
+def table_in(path: Path, lines: list[str], *headers: Sequence[str], lenient: bool = False) -> Found | None:
     try:
         for number, line in enumerate(lines[:_MOST_TITLE_LINES]):
             for separator in ",;\t| ":
@@ -60,7 +61,7 @@ def table_in(path: Path, lines: list[str], *headers: Sequence[str]) -> Found | N
                 found = next((header for header in headers if set(header) <= set(columns)), None)
                 # A title can have the columns' names among its words.
                 if found and (separator != " " or len(line.split()) <= len(found) + 1):
-                    return found, _rows(path, lines, number, separator, cells)
+                    return found, _rows(path, lines, number, separator, cells, lenient)
     except csv.Error as error:
         raise InputError(f"{path} is not a well-formed table: {error}.") from error
     return None
@@ -70,21 +71,28 @@ def _column(cell: str) -> str:
     return re.sub(r"[_\W]+", "_", _UNIT.sub("", cell.casefold())).strip("_")
 
 
-def _rows(path: Path, lines: list[str], header_line: int, separator: str, header: list[str]) -> list[Row]:
+def _rows(
+    path: Path, lines: list[str], header_line: int, separator: str, header: list[str], lenient: bool
+) -> list[Row]:
     columns = list(map(_column, header))
     titles = dict(zip(columns, header, strict=True))
     if twice := [name for name in columns if name and columns.count(name) > 1]:
         raise InputError(f"{path} has the column '{twice[0]}' twice.")
-    rows, reader = [], csv.reader(lines[header_line + 1 :], delimiter=separator, skipinitialspace=True)
-    for line in reader:
-        cells, where = [cell.strip() for cell in line], f"{path}, line {header_line + 1 + reader.line_num}"
-        is_comment = not any(cells[1:]) and "".join(cells).startswith("#")
-        if any(cells[len(columns) :]) and not is_comment:
-            raise InputError(
-                f"{where} has more cells than the header. Put quotes around a cell that holds '{separator}'."
-            )
-        if any(cells) and not is_comment and [_column(cell) for cell in cells] != columns:
-            rows.append(Row(where, dict(zip(columns, cells, strict=False)), titles))
+    rows = []
+    # Leniently, each line stands alone, so that a stray quote cannot swallow the rows below it.
+    for first, part in enumerate(
+        [[line] for line in lines[header_line + 1 :]] if lenient else [lines[header_line + 1 :]]
+    ):
+        reader = csv.reader(part, delimiter=separator, skipinitialspace=True)
+        for line in reader:
+            cells, where = [cell.strip() for cell in line], f"{path}, line {header_line + 1 + first + reader.line_num}"
+            is_comment, problem = not any(cells[1:]) and "".join(cells).startswith("#"), ""
+            if any(cells[len(columns) :]) and not is_comment:
+                problem = f"{where} has more cells than the header. Put quotes around a cell that holds '{separator}'."
+            if problem and not lenient:
+                raise InputError(problem)
+            if any(cells) and not is_comment and [_column(cell) for cell in cells] != columns:
+                rows.append(Row(where, dict(zip(columns, cells, strict=False)), titles, problem))
     if not rows:
         raise InputError(f"{path} has a header but no rows.")
     return rows
@@ -105,5 +113,7 @@ def numbers(rows: list[Row], columns: Collection[str]) -> list[list[float]]:
 
 
 def write_table(table: Table, path: Path) -> None:
-    with path.open("w", newline="", encoding="utf-8-sig") as file:
-        csv.writer(file).writerows([table, *(map(as_cell, row) for row in zip(*table.values(), strict=True))])
+    rows = [list(table), *([as_cell(cell) for cell in row] for row in zip(*table.values(), strict=True))]
+    # A spreadsheet takes text for UTF-8 only after a byte-order mark, which other readers do not expect.
+    with path.open("w", newline="", encoding="utf-8" if str(rows).isascii() else "utf-8-sig") as file:
+        csv.writer(file).writerows(rows)

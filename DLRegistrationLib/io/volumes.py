@@ -4,7 +4,7 @@ import itertools
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
@@ -35,6 +35,7 @@ class LoadedVolume(Volume):
     identity: Identity | None = None
     find_records: Callable[[], Records] = field(default=Records, repr=False)
     find_matches: Callable[[], list[StoredMatch]] = field(default=list, repr=False)
+    sources: tuple[Path, ...] = field(default=(), repr=False)  # its file, or the folders of its slices
 
     @cached_property
     def records(self) -> Records:
@@ -76,8 +77,9 @@ def open_export(path: Path) -> "Export":
 
 def read_series(export: "Export", series: "Series") -> LoadedVolume:
     volume = series.read()
+    folders = tuple({one.place.path.parent.absolute() for one in series.slices})
     matches = partial(export.matches, [])
-    return LoadedVolume(volume.voxels, volume.grid, series.identity, partial(export.records, series), matches)
+    return LoadedVolume(volume.voxels, volume.grid, series.identity, partial(export.records, series), matches, folders)
 
 
 @dataclass(frozen=True)
@@ -121,7 +123,7 @@ def read_named(source: Source, role: str, outside: float, wanted: Wanted = Wante
     if image.GetPixelID() in (sitk.sitkComplexFloat32, sitk.sitkComplexFloat64):
         raise InputError(f"{name} holds complex numbers; a scan holds HU.")
     try:
-        return volume_of(_unsheared(image, outside))
+        return replace(volume_of(_unsheared(image, outside)), sources=(path.absolute(),) if path else ())
     except ValueError as error:
         raise InputError(f"{name} has an impossible geometry: {error}.") from error
 

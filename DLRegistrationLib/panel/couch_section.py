@@ -146,7 +146,13 @@ def _remainder_text(correction: Correction) -> str:
 
 def _trend_text(entries: list[Entry], number: int, result: Result) -> str:
     def numbers(shift: CouchShift | None) -> str:
-        return "{:+.1f}, {:+.1f}, {:+.1f} mm; {:+.1f}, {:+.1f}, {:+.1f} deg".format(*(round(value, 1) + 0.0 for value in shift)) if shift else "not known"
+        return (
+            "{:+.1f}, {:+.1f}, {:+.1f} mm; {:+.1f}, {:+.1f}, {:+.1f} deg".format(
+                *(round(value, 1) + 0.0 for value in shift)
+            )
+            if shift
+            else "not known"
+        )
 
     entry = entries[[pair.number for pair in result.pairs].index(number)]
     shifts, errors = entry.shifts(), course_errors(entries).get("ours", {})

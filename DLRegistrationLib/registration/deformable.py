@@ -9,6 +9,7 @@ import torch
 from ..compute.fields import field_image, field_value, least_jacobian, then_rigid, unfolded
 from ..compute.filters import regrid
 from ..compute.image import Image
+from ..compute.sampling import warp
 from ..geometry import Field, Rigid, Structure, Volume
 from ..networks.generator import FlowGenerator
 from ..networks.loading import Generator, device_of
@@ -20,10 +21,11 @@ from .overlap import Sight
 from .preprocessing import Scan, prepare
 from .search import SEARCH_MM, best_start, coarse_fit, correlation_starts
 from .tumours import Tumour
-from .verdict import Outcome, field_doubts
+from .verdict import Outcome, field_doubts, unlike_ct_doubts
 
 _NETWORK_LEVELS = ((18, 4), (12, 4), (8, 4), (5, 2))  # voxel size in mm, passes
 _NEIGHBOUR_LEVELS = ((8, 2),)
+_BACK_LEVELS, _CONSISTENT_MM = ((18, 4), (12, 3), (8, 2)), 8.0
 _FINE_LEVELS = ((3, 3), (2, 2))  # in place of the refinement
 NETWORK_LEVELS_ALONE = (*_NETWORK_LEVELS, *_FINE_LEVELS)
 _FIELD_PITCH_MM = 4.0
@@ -62,7 +64,7 @@ class Reference:
             levels = _NEIGHBOUR_LEVELS if is_neighbour and refine else _NETWORK_LEVELS
             outcomes.append(self._deform(moving, seen, rigid, field, levels, refine, progress, body_stiffness))
         if not outcomes or outcomes[0].verdict != "ok":
-            rigid, field = best_start(fine, coarse, correlation_starts(*coarse)), no_field(self._fixed.base)
+            rigid, field = best_start(fine, coarse, correlation_starts(*coarse))[0], no_field(self._fixed.base)
             outcomes.append(self._deform(moving, seen, rigid, field, _NETWORK_LEVELS, refine, progress, body_stiffness))
         return min(outcomes, key=lambda one: (VERDICTS.index(one.verdict), -one.evidence["correlation"]))
 
@@ -115,12 +117,30 @@ class Reference:
         progress(0.9, "Checking the field")
         field = unfolded(regrid(field, self._knots))
         match, jacobian = pair.match(field), float(least_jacobian(field).min())
-        return Outcome(
-            field_value(then_rigid(field, rigid)),
-            field_doubts(match, jacobian, chest.has_lungs),
-            {**vars(match), "least_jacobian": jacobian},
-            self._centre_mm,
-        )
+        evidence = {**vars(match), "least_jacobian": jacobian}
+        doubts = field_doubts(evidence, chest.has_lungs)
+        # A phase that starts from its neighbour is kept in line by that, and looks back only when in doubt.
+        if isinstance(generator, FlowGenerator) and chest.has_lungs and (doubts or levels is not _NEIGHBOUR_LEVELS):
+            evidence |= self._looking_back(
+                field, network_field(generator, moving, self._fine, _BACK_LEVELS, False), seen
+            )
+            doubts = field_doubts(evidence, chest.has_lungs)
+        doubts += unlike_ct_doubts((self._fixed, moving)) if doubts else []
+        return Outcome(field_value(then_rigid(field, rigid)), doubts, evidence, self._centre_mm)
+
+    def _looking_back(self, field: Image, back: Image, seen: Image) -> dict[str, float]:
+        """How much of the lungs the network's own coarse field from moving to fixed leads back, and their swelling."""
+        there = regrid(field, self._chest.lung_box.with_spacing(8))
+        judged = (regrid(self._chest.lungness, there.grid).values > 0.97) & (warp(seen, there).values > 0.9)
+        missed_mm = (there.values + warp(back, there, "border").values).norm(dim=0)
+        is_judged = judged.cpu().numpy()
+        if not is_judged.any() or min(is_judged.shape) < 2:
+            return {}
+        ratios = field_value(there).jacobian(slice(0, len(is_judged)))[is_judged]
+        return {
+            "share_consistent": float((missed_mm[judged] < _CONSISTENT_MM).float().mean()),
+            "volume_ratio": float(ratios.mean()),
+        }
 
 
 def register(

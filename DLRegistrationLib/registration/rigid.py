@@ -17,7 +17,15 @@ from .preprocessing import prepare
 from .rigid_network import NetworkViews, SkullBase
 from .rigid_refinement import fit_rigid
 from .search import SEARCH_MM, best_start, correlation_starts
-from .verdict import LEAST_PART_AGREEMENT, NO_HEAD, Outcome, RigidEvidence, lost_part_doubts, rigid_doubts
+from .verdict import (
+    LEAST_PART_AGREEMENT,
+    NO_HEAD,
+    Outcome,
+    RigidEvidence,
+    lost_part_doubts,
+    rigid_doubts,
+    unlike_ct_doubts,
+)
 
 _HEAD_SHARE = 0.85
 _MOST_HEAD_GIVEN_UP_MM = 1.5
@@ -25,6 +33,7 @@ _LEAST_PART_ML = 100.0
 _MIDDLE_MM = 4.0
 _CBCT_RIM_MM = 10.0  # a body cut by the field leaves a bright rim
 _MOST_STEPS, _MOST_POINTS = 60, 40_000
+_STEPS_BACK = 12
 _POINTS_TO_JUDGE, _POINTS_TO_SHOW = 20_000, 300
 
 
@@ -64,8 +73,9 @@ def register(
     roi_region, roi_centre_mm = regions.masked(roi, fixed.values) if roi else (None, None)
     start, *other_starts = [start] if start else correlation_starts(*coarse)
     start = views.first_estimate(start)
+    rival = 0.0
     if refine:
-        start = best_start(fine, coarse, [start, *other_starts])
+        start, rival = best_start(fine, coarse, [start, *other_starts])
     view, base = views.survey(start, roi_centre_mm)
     overlap = Overlap(*middle, start)
     if roi_region:
@@ -89,13 +99,15 @@ def register(
 
     progress(0.9, "Checking the match")
     overlap = Overlap(*middle, main.fixed_to_moving)
-    evidence = _evidence(main, overlap)
+    evidence = _evidence(main, overlap, middle, rival)
     doubts += rigid_doubts(main.name, evidence, bone_only)
     for part in parts[1:]:
-        if lost := lost_part_doubts(part.name, _agreement(overlap, part.region, part)):
+        if lost := lost_part_doubts(part.name, _best_agreement(overlap, part)):
             parts.remove(part)
             doubts += lost
     local = _local_match(parts, focus, overlap, base)
+    if any(doubt is not NO_HEAD for doubt in doubts):
+        doubts += unlike_ct_doubts(scans)
     return Outcome(_blend(parts, focus), doubts, vars(evidence), view.centre_mm, local)
 
 
@@ -106,7 +118,7 @@ def _local_match(parts: list[_Part], focus: str, overlap: Overlap, base: SkullBa
     names, others = [part.name for part in parts], _head_and_neck(overlap, base, FOCUSES[0])
     others = [part for part in others if part.name not in names]
     _refine(others, overlap)
-    known = parts + [part for part in others if _agreement(overlap, part.region, part) >= LEAST_PART_AGREEMENT]
+    known = parts + [part for part in others if _best_agreement(overlap, part) >= LEAST_PART_AGREEMENT]
     field, seen = local_field(overlap, [(part.tissue_mm, part.fixed_to_moving) for part in known])
     rng = np.random.default_rng(0)
     regions_mm = {part.name: rng.choice(part.tissue_mm, _POINTS_TO_SHOW).round(1) for part in known}
@@ -149,11 +161,33 @@ def _agreement(overlap: Overlap, region: Region | None, part: _Part) -> float:
     return fit_rigid(overlap, region, part.fixed_to_moving, 0, _POINTS_TO_JUDGE).agreement
 
 
-def _evidence(part: _Part, overlap: Overlap) -> RigidEvidence:
+def _best_agreement(overlap: Overlap, part: _Part) -> float:
+    """Where the soft tissue has changed, the bones can still vouch for a part."""
+    tissue = _agreement(overlap, part.region, part)
+    if tissue >= LEAST_PART_AGREEMENT:
+        return tissue
+    return _agreement(overlap, regions.near_bone(part.region, overlap.density), part)
+
+
+def _evidence(part: _Part, overlap: Overlap, sights: tuple[Sight, Sight], rival: float) -> RigidEvidence:
     tissue, bone = (
         _agreement(overlap, r, part) for r in (part.region, regions.near_bone(part.region, overlap.density))
     )
-    return RigidEvidence(tissue, bone, len(overlap.tissue_mm(part.region)) * overlap.grid.voxel_mm3 / 1000)
+    shared_ml = len(overlap.tissue_mm(part.region)) * overlap.grid.voxel_mm3 / 1000
+    return RigidEvidence(tissue, bone, shared_ml, rival, _round_trip_mm(part, *sights))
+
+
+def _round_trip_mm(part: _Part, fixed: Sight, moving: Sight) -> float:
+    """How far the fit moves when it is made again on the other scan's edges."""
+    back, region = part.fixed_to_moving.inverse(), part.region
+    theirs = (lambda grid: region(back.carry(grid))) if region else None
+    back = fit_rigid(Overlap(moving, fixed, back), theirs, back, _STEPS_BACK, _POINTS_TO_JUDGE // 2).fixed_to_moving
+    points_mm = part.tissue_mm[::20]
+    return (
+        float(np.linalg.norm(back(part.fixed_to_moving(points_mm)) - points_mm, axis=1).mean())
+        if len(points_mm)
+        else 0.0
+    )
 
 
 def _blend(parts: list[_Part], focus: str) -> Rigid:

@@ -1,7 +1,6 @@
 """Where to start. The headers need not align the scans."""
 
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 import torch
@@ -17,6 +16,7 @@ _PEAKS = 3
 _LEAST_DETAIL = 100.0
 _PEAK_RADIUS_VOXELS = 2
 _RETRY_TURN_DEG = 20.0
+_ELSEWHERE_MM = 12.0
 _RETRY_MM = 5.0
 _CONVINCING_AGREEMENT = 0.4
 
@@ -48,29 +48,37 @@ def correlation_starts(fixed: Sight, moving: Sight, rotation: np.ndarray | None 
     return starts
 
 
-def best_start(fine: tuple[Sight, Sight], coarse: tuple[Sight, Sight], starts: list[Rigid]) -> Rigid:
+def best_start(fine: tuple[Sight, Sight], coarse: tuple[Sight, Sight], starts: list[Rigid]) -> tuple[Rigid, float]:
     """Fit coarsely from each start and from the headers, and keep the best. If none convinces, search harder.
 
-    Each pair is fixed, then moving; `coarse` is at SEARCH_MM.
+    Each pair is fixed, then moving; `coarse` is at SEARCH_MM. Also returns how well the best match elsewhere
+    does, as a share of this one.
     """
-    best = _best_fit(*coarse, [*starts, Rigid()])
+    best, rival = _best_fit(*coarse, [*starts, Rigid()])
     if best.agreement < _CONVINCING_AGREEMENT:
         # Shading can hide a poor CBCT's anatomy at the coarse scale, and a large turn can hide any.
         finer = fine[0].at(_RETRY_MM), fine[1].at(_RETRY_MM)
         turned = [correlation_starts(*coarse, rotation)[0] for rotation in _other_rotations(*coarse)]
-        best = _best_fit(*finer, [best.fixed_to_moving, *correlation_starts(*finer), *turned])
-    return best.fixed_to_moving
+        best, rival = _best_fit(*finer, [best.fixed_to_moving, *correlation_starts(*finer), *turned])
+    return best.fixed_to_moving, rival
 
 
 def coarse_fit(fixed: Sight, moving: Sight, start: Rigid) -> Fit:
     return fit_rigid(Overlap(fixed, moving, start), None, start, steps=12, most_points=10_000)
 
 
-def _best_fit(fixed: Sight, moving: Sight, starts: list[Rigid]) -> Fit:
-    fitted = partial(coarse_fit, fixed, moving)
+def _best_fit(fixed: Sight, moving: Sight, starts: list[Rigid]) -> tuple[Fit, float]:
+    fits = sorted((coarse_fit(fixed, moving, start) for start in starts), key=lambda fit: fit.support)
     # The overlap changes as a fit moves, so the two best are fitted again on their new one.
-    leaders = sorted(map(fitted, starts), key=lambda fit: fit.support)[-2:]
-    return max((fitted(fit.fixed_to_moving) for fit in leaders), key=lambda fit: fit.support)
+    fits[-2:] = (coarse_fit(fixed, moving, fit.fixed_to_moving) for fit in fits[-2:])
+    best = max(fits[-2:], key=lambda fit: fit.support)
+    middle_mm = best.fixed_to_moving.inverse()(moving.density.grid.centre_mm)
+    rivals = (
+        fit
+        for fit in fits
+        if np.linalg.norm(fit.fixed_to_moving(middle_mm) - moving.density.grid.centre_mm) > _ELSEWHERE_MM
+    )
+    return best, max((fit.support for fit in rivals), default=0) / max(best.support, 1e-6)
 
 
 def _other_rotations(fixed: Sight, moving: Sight) -> Iterator[np.ndarray]:

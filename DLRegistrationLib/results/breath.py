@@ -129,7 +129,7 @@ class Breath:
         from .breath_folder import write_study
 
         began = time.perf_counter()
-        with staging(Path(folder).expanduser(), overwrite) as scratch:
+        with staging(Path(folder).expanduser(), overwrite, self.fixed.sources) as scratch:
             record, notes = write_study(self, self.study, scratch, dicom, anonymous, progress or no_progress)
             write_record(scratch, self.record() | record, began)
         return list(dict.fromkeys(notes))

@@ -85,6 +85,7 @@ def write_study(
             "range_mm": one.range_mm.round(2).tolist(),
             "range_3d_mm": round(one.range_3d_mm, 2),
             "flags": one.flags,
+            "verdicts": [study.verdict_of(one.name, label) for label in one.labels],
         }
         for one in study.trajectories
     }

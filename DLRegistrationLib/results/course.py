@@ -150,7 +150,7 @@ class Course:
         from .pair_report import NUDGED, dose_section, method_section, pictures_of
 
         began, notes, entries, dose = time.perf_counter(), [], self.entries, self.dose
-        with staging(Path(folder).expanduser(), overwrite) as scratch:
+        with staging(Path(folder).expanduser(), overwrite, self.fixed.sources) as scratch:
             for number, scan in enumerate(self.scans):
                 (progress or no_progress)(number / len(self.scans), f"Writing {scan.entry.visit.label}")
                 (scratch / scan.folder).mkdir()

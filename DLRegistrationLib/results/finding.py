@@ -26,6 +26,7 @@ class Finding:
     centre_mm: np.ndarray = field(repr=False)  # a point of the fixed scan in the midst of what was matched
     comparisons: list[dict[str, Any]] = field(default_factory=list)  # with the start, or with the export's REG objects
     is_nudged: bool = False
+    structure_verdicts: dict[str, str] = field(default_factory=dict)  # of a field, by name
     local_match: LocalMatch | None = field(default=None, repr=False)  # of a rigid result
 
     @property
@@ -46,6 +47,7 @@ class Finding:
             "options": self.options,
             "seconds": {name: round(value, 3) for name, value in self.seconds.items()},
             "comparisons": self.comparisons,
+            "structure_verdicts": self.structure_verdicts,
             "is_nudged": self.is_nudged,
         }
 

@@ -16,12 +16,13 @@ from ..clinic.carrying import Carrier
 from ..clinic.correction import Correction, correction, sampled
 from ..clinic.dose import DoseComparison, compare_doses
 from ..clinic.room import Facts
+from ..clinic.trust import distrust
 from ..couch.setup import Setup
 from ..couch.shift import CouchShift
 from ..errors import InputError
 from ..geometry import Field, Grid, Move, Rigid, Structure, Volume
 from ..io.records import EXPORT_FOLDER, Records
-from ..io.transforms import sitk_transform
+from ..io.transforms import sitk_transform, write_transform
 from ..io.volumes import LoadedVolume, image_of, resampled, volume_of
 from ..options import Progress, no_progress
 from .finding import Finding
@@ -183,19 +184,29 @@ class Registration(Finding):
         dicom: bool = True,
         anonymous: bool = False,
         progress: Progress | None = None,
+        more: dict[str, Any] | None = None,
     ) -> list[str]:
-        """Write the result folder; for DICOM scans, with the export. Returns notes on what was left out."""
+        """Write the result folder; for DICOM scans, with the export. Returns notes on what was left out.
+
+        `more` joins result.json.
+        """
         (progress or no_progress)(0, "Writing")
-        with staging(Path(folder).expanduser(), overwrite) as scratch:
-            return self.write(scratch, dicom, anonymous)
+        with staging(Path(folder).expanduser(), overwrite, [*self.fixed.sources, *self.moving.sources]) as scratch:
+            return self.write(scratch, dicom, anonymous, more=more)
 
     def write(
-        self, folder: Path, dicom: bool, anonymous: bool = False, phase_contours: Sequence[Structure] | None = None
+        self,
+        folder: Path,
+        dicom: bool,
+        anonymous: bool = False,
+        phase_contours: Sequence[Structure] | None = None,
+        more: dict[str, Any] | None = None,
     ) -> list[str]:
         """Into an empty folder. A 4DCT's phase gets its contours from the study, and has no report of its own."""
         began, notes = time.perf_counter(), [*self.fixed.records.notes, *self.moving.records.notes]
-        sitk.WriteTransform(self.to_sitk(), str(folder / "transform.h5"))
-        write_volumes({"warped": self.warped_volume}, folder)
+        write_transform(self.fixed_to_moving, folder / "transform.h5")
+        doubted = distrust(self.fixed, self.warped_volume) if self.kind != "rigid" else None
+        write_volumes({"warped": self.warped_volume, "distrust": doubted}, folder)
         self.fusion.save(folder / "fusion.png", compress_level=1)
         carried = self.carried if phase_contours is None else {"moving": Records(phase_contours)}
         if dicom and (self.fixed.identity or self.moving.identity):
@@ -212,7 +223,7 @@ class Registration(Finding):
             from .pair_report import write_pair_report
 
             write_pair_report(self, self.fusion, folder / "report.html", anonymous)
-        write_record(folder, self.record(), began)
+        write_record(folder, self.record() | (more or {}), began)
         return notes
 
 

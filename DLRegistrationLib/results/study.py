@@ -14,6 +14,7 @@ from ..clinic.carrying import Carrier, pulled
 from ..clinic.cycle import cycle_gaps
 from ..clinic.dose import DoseComparison, compare_doses, shares_of, summed, whole_dose
 from ..clinic.projections import Projections
+from ..clinic.trust import structure_verdict
 from ..clinic.ventilation import Ventilation, ventilation
 from ..errors import InputError
 from ..geometry import Field, Grid, Structure, Volume
@@ -109,9 +110,21 @@ class Study:
         return label in self._drawn[name]
 
     @cached_property
-    def seams_mm(self) -> dict[str, list[float]]:
-        """The heights of each phase's binning artefacts."""
-        return {phase.label: seams_mm(phase.read()) for phase in self._breath.phases}
+    def _inspected(self) -> dict[str, tuple[list[float], dict[str, str]]]:
+        """For each phase, the heights of its binning artefacts and the verdict of each structure carried to it."""
+        found = {}
+        for phase in self._breath.phases:
+            scan, field = phase.read(), self._fields.get(phase.label)
+            carried = (one for one in self.structures if not self.is_drawn(one.name, phase.label))
+            verdicts = (
+                {one.name: structure_verdict(one, self._breath.fixed, scan, field) for one in carried} if field else {}
+            )
+            found[phase.label] = seams_mm(scan), verdicts
+        return found
+
+    def verdict_of(self, name: str, label: str) -> str:
+        """Of a structure in a phase: "ok", "check", "failed", "not judged" or "drawn"."""
+        return "failed" if label in self._failed else self._inspected[label][1].get(name, "drawn")
 
     @cached_property
     def trajectories(self) -> list[motion.Trajectory]:
@@ -136,11 +149,12 @@ class Study:
 
     def _flags(self, source: Structure, there: Structure, label: str) -> list[str]:
         flags = ["drawn"] * (label in self._fields and self.is_drawn(source.name, label))
+        flags += {"check": ["matches poorly"], "failed": ["not found"]}.get(self.verdict_of(source.name, label), [])
         if there.depth:
             low_mm, high_mm = np.sort(Volume(there.depth.voxels > 0, there.depth.grid).bounds_mm()[:, 2])
             reach_mm = self._grid(label).spacing_mm[2]
             flags += ["binning artefact"] * any(
-                low_mm - reach_mm < z < high_mm + reach_mm for z in self.seams_mm[label]
+                low_mm - reach_mm < z < high_mm + reach_mm for z in self._inspected[label][0]
             )
         return flags + ["leaves the scan"] * self._is_cut(source, label)
 
@@ -160,7 +174,9 @@ class Study:
             if not (one.is_tumour or "CTV" in f"{one.kind} {one.name.upper()}"):
                 continue
             for labels in filter(None, (self.labels, self.gate)):
-                is_whole = all(label in self.contours and not self._is_cut(one, label) for label in labels)
+                is_whole = all(
+                    self.verdict_of(one.name, label) != "failed" and not self._is_cut(one, label) for label in labels
+                )
                 is_whole &= not any(set(gap) <= set(labels) for gap in gaps)
                 is_whole &= labels is self.gate or NOT_GIVEN not in self._breath.left_out.values()
                 name = (

@@ -5,6 +5,7 @@ import numpy as np
 from ..clinic import motion
 from ..clinic.answers import Answers
 from ..clinic.dose import DoseComparison
+from ..clinic.trust import distrust
 from ..geometry import Volume
 from ..io.records import Records
 from ..results.breath import Breath
@@ -55,7 +56,10 @@ def _of_breath(breath: Breath, with_maps: bool) -> Answers:
     _add_dose(answers, study.dose)
     if with_maps:
         names = {"average": "Average CT", "mip": "MIP", "mid-position": "Mid-position CT"}
-        answers.volumes |= {names[name]: volume for name, volume in study.projections().items()}
+        doubted: list[Volume] = []
+        made = study.projections(lambda _, pair: doubted.append(distrust(pair.fixed, pair.warped_volume)))
+        answers.volumes |= {names[name]: volume for name, volume in made.items()}
+        answers.volumes["Distrust, in any phase"] = Volume(np.max([one.voxels for one in doubted], 0), doubted[0].grid)
         answers.volumes |= {"Motion amplitude, mm": study.amplitude} if study.amplitude else {}
         if air := study.ventilation:
             answers.volumes |= {"Ventilation by Jacobian": air.by_jacobian, "Ventilation by HU": air.by_hu}
@@ -63,7 +67,9 @@ def _of_breath(breath: Breath, with_maps: bool) -> Answers:
     flagged = (
         (one.name, label, flag) for one in study.trajectories for label, flag in zip(one.labels, one.flags, strict=True)
     )
-    answers.notes = study.notes + [f"{name} at {label}: {flag}." for name, label, flag in flagged if "artefact" in flag]
+    answers.notes = study.notes + [
+        f"{name} at {label}: {flag}." for name, label, flag in flagged if flag not in ("", "drawn")
+    ]
     return answers
 
 

@@ -162,3 +162,15 @@ def save(
     from .scans import result_of
 
     return result_of(sent, both_ways).save(folder, progress=tell, **options)
+
+
+def count_gpus(tell: Callable[..., None]) -> int:
+    import torch
+
+    return torch.cuda.device_count()
+
+
+def batch_row(tell: Callable[..., None], **row: Any) -> str:
+    from .rows import run_row
+
+    return run_row(**row)

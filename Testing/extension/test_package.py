@@ -97,6 +97,7 @@ def test_shipped_code_imports_only_what_slicer_has_on_every_system(archives):
     bundled = {"ctk", "numpy", "PIL", "pydicom", "qt", "scipy", "SimpleITK", "slicer", "vtk"}
     assert imported - sys.stdlib_module_names - bundled == {
         "DLRegistrationLib",
+        "distributed",
         "jinja2",
         "PyTorchUtils",
         "safetensors",

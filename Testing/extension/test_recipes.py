@@ -28,5 +28,5 @@ def test_the_consoles_recipes_run_and_are_right(app, head, breath, tmp_path, mon
     assert distances(shown_mm, head.fixed_points_mm[:5]).max() < 0.3
     assert max(slicer.util.arrayFromTableColumn(names["errors"], "After, mm")) < 0.3
     assert np.median(slicer.util.arrayFromVolume(names["ratios"])[30:50, 30:45, 15:30]) > 1.05
-    assert [result.verdict for result in names["logic"].results()] == ["ok"] * 4
+    assert [result.verdict for result in names["logic"].results()] == ["ok"] * 5
     assert (tmp_path / "fraction-1/transform.h5").exists()

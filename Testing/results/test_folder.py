@@ -15,7 +15,13 @@ from Testing.support import distances, images_of, mapped
 def test_the_folder_holds_the_transform_and_what_simpleitk_resamples_through_it(request, tmp_path, kind, phantom):
     result, pair = request.getfixturevalue(f"{kind}_result"), request.getfixturevalue(phantom)
     result.save(tmp_path)
-    assert {path.name for path in tmp_path.iterdir()} == {"transform.h5", "warped.nrrd", "fusion.png", "result.json", "report.html"}
+    assert {path.name for path in tmp_path.iterdir()} - {"distrust.nrrd"} == {
+        "transform.h5",
+        "warped.nrrd",
+        "fusion.png",
+        "result.json",
+        "report.html",
+    }
 
     transform, warped = sitk.ReadTransform(str(tmp_path / "transform.h5")), sitk.ReadImage(tmp_path / "warped.nrrd")
     assert distances(mapped(transform, pair.fixed_points_mm), pair.moving_points_mm).mean() < 0.5

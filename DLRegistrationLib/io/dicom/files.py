@@ -32,6 +32,17 @@ class Archive:
         return zipfile.ZipFile(self.path)
 
 
+class _File(io.BufferedReader):
+    """A damaged length must not allocate more than the file holds."""
+
+    def __init__(self, path: Path, size: int) -> None:
+        super().__init__(io.FileIO(os.fspath(path)))
+        self._size = size
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        return super().read(size and min(size, self._size))
+
+
 @dataclass(frozen=True)
 class Place:
     path: Path  # within a zip, as if that were a folder
@@ -43,7 +54,7 @@ class Place:
         return str(self.path)
 
     def open(self) -> IO[bytes]:
-        return io.BytesIO(self.archive.opened.read(self.member)) if self.archive else self.path.open("rb")
+        return io.BytesIO(self.archive.opened.read(self.member)) if self.archive else _File(self.path, self.size)
 
 
 def places_in(path: Path) -> list[Place]:
@@ -146,8 +157,8 @@ def text(dataset: Dataset, keyword: str) -> str:
 def decimals(dataset: Dataset, keyword: str) -> np.ndarray:
     stored = code(dataset, keyword)
     values = np.array(stored.split("\\") if stored else [], float)
-    if not np.isfinite(values).all():
-        raise ValueError(f"{keyword} is not finite")
+    if not (np.abs(values) < 1e9).all():
+        raise ValueError(f"{keyword} is impossible")
     return values
 
 
