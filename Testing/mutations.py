@@ -7,6 +7,7 @@ import faulthandler
 import random
 import re
 import resource
+import shutil
 import sys
 import traceback
 from datetime import datetime
@@ -25,7 +26,7 @@ from DLRegistrationLib.io.dicom.registrations import write_match
 from DLRegistrationLib.io.online import read_online
 from DLRegistrationLib.networks.loading import read_network
 from Testing import exports
-from Testing.io.test_dicom import enhanced_and_packed, jpeg_2000, whole_hu, zipped
+from Testing.io.test_dicom import converted, enhanced_and_packed, jpeg_2000, whole_hu, zipped
 from Testing.io.test_landmarks import FORMS
 
 _NUMBERS = b"0", b"-1", b"1e308", b"nan", b"99999999", b"1e-30", b"", b"65535"
@@ -87,7 +88,7 @@ def targets(folder):
             image.save_as(path)
         return own
 
-    found += map(in_place, (zipped, enhanced_and_packed, jpeg_2000, rle))
+    found += map(in_place, (zipped, enhanced_and_packed, jpeg_2000, rle, *[converted("dcmcjpeg")] * bool(shutil.which("dcmcjpeg"))))
     texts = {name: (text, lambda path: dlr.read_landmarks(path, volume)) for name, text in FORMS.items()}
     texts["manifest"] = (
         "name,kind,fixed,moving\na,rigid,b,c\nd,deformable,e,f\n",

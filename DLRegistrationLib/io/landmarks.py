@@ -114,7 +114,7 @@ def _bare(path: Path, lines: list[str]) -> tuple[np.ndarray, list[str]]:
         found = _BARE_ROW.fullmatch(line)
         cells = list(found.groups()) if found and "#" not in line else []
         if not cells or cells[0].endswith(","):
-            cells = [cell.strip() for cell in next(csv.reader([line.strip().rstrip(",")]), [])]
+            cells = [cell.strip() for cell in next(csv.reader([" ".join(line[:1000].split()).rstrip(",")]), [])]
         if len(cells) == 3 and all(re.fullmatch(_NUMBER, cell, re.IGNORECASE) for cell in cells):
             rows.append(Row(f"{path}, line {number}", dict(zip("xyz", cells, strict=True))))
         elif not rows:

@@ -142,11 +142,11 @@ def read_whole(place: Place, header: Dataset) -> Dataset:
 
 def code(dataset: Dataset, keyword: str) -> str:
     """An ASCII value as it is stored. pydicom's own conversion would take longer than reading the pixels."""
-    element = dataset.get_item(tag_for_keyword(keyword) or 0)
+    element = dataset.get_item(tag_for_keyword(keyword) or 0, keep_deferred=True)
     value: Any = element and element.value
     if isinstance(value, bytes):
         return value.decode("latin-1").strip(" \0")
-    return text(dataset, keyword)
+    return "" if value is None else text(dataset, keyword)
 
 
 def text(dataset: Dataset, keyword: str) -> str:
