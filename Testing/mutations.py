@@ -88,7 +88,10 @@ def targets(folder):
             image.save_as(path)
         return own
 
-    found += map(in_place, (zipped, enhanced_and_packed, jpeg_2000, rle, *[converted("dcmcjpeg")] * bool(shutil.which("dcmcjpeg"))))
+    found += map(
+        in_place,
+        (zipped, enhanced_and_packed, jpeg_2000, rle, *[converted("dcmcjpeg")] * bool(shutil.which("dcmcjpeg"))),
+    )
     texts = {name: (text, lambda path: dlr.read_landmarks(path, volume)) for name, text in FORMS.items()}
     texts["manifest"] = (
         "name,kind,fixed,moving\na,rigid,b,c\nd,deformable,e,f\n",

@@ -70,6 +70,8 @@ def _position(setup: Setup, plans: Sequence[Plan], cbct: Identity | None, found:
     position = setup.position or scanned
     if setup.position and scanned not in ("", position):
         found.doubts.append(f"The position was given as {position}, but the CBCT says {scanned}.")
+    elif setup.position and planned - {position}:
+        found.doubts.append(f"The position was given as {position}, but the plan says {' and '.join(sorted(planned))}.")
     if not position:
         found.missing["position"] = "The patient's position at treatment is not known."
     elif position not in POSITIONS:

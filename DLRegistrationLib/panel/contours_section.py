@@ -8,10 +8,11 @@ import qt
 
 from ..clinic.answers import Answers
 from ..errors import InputError
+from ..scene.carried import touched_in
 from ..scene.nodes import Node, offered
 from ..scene.outgoing import carried_node, change_wishes, wishes_of
 from ..scene.results import MADE_HERE, Result
-from ..scene.segments import state_of, touched_in
+from ..scene.segments import state_of
 from . import application, finishing
 from .display import Display
 from .run_row import RunRow

@@ -7,9 +7,9 @@ import slicer
 
 from ..errors import InputError
 from ..scene import couch
+from ..scene.carried import forget_segments
 from ..scene.layers import look_at
 from ..scene.results import Pair, Result, results
-from ..scene.segments import forget_segments
 from ..scene.settings import Settings
 from ..scene.space import interpolate_linearly, matrix_from
 from ..scene.views import View, Viewer

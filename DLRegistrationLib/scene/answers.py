@@ -4,11 +4,13 @@ import numpy as np
 
 from ..clinic.answers import Answers
 from ..steps import Steps
+from ..words import as_file_name
+from .carried import replace_carried
 from .charts import put_chart, put_table
 from .nodes import Node
 from .outgoing import carried_node
 from .results import Result
-from .segments import add_segmentation, replace_carried
+from .segments import add_segmentation
 from .volumes import add_volume, copied
 from .wording import WINDOWS
 
@@ -25,7 +27,7 @@ def put_answers(result: Result, answers: Answers) -> Steps[dict[str, Node]]:
             yield from replace_carried(node, segments)
             nodes[name] = node
     for name, volume in answers.volumes.items():
-        role, shown = f"volume-{name}".replace(" ", "-"), (yield from copied(volume))
+        role, shown = f"volume-{as_file_name(name[-60:])}", (yield from copied(volume))
         if node := result.node.GetNodeReference(role):
             shown.put_in(node)
         else:

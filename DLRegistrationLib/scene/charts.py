@@ -5,13 +5,13 @@ import itertools
 import numpy as np
 import slicer
 
-from ..words import PLOT_COLOURS, Plot, Table
+from ..words import PLOT_COLOURS, Plot, Table, as_file_name
 from .nodes import Node, fill_table, remove
 from .results import Result
 
 
 def put_table(result: Result, name: str, table: Table) -> Node:
-    node = result.add(f"table {name}".replace(" ", "-"), "vtkMRMLTableNode", name)
+    node = result.add(f"table-{as_file_name(name)}", "vtkMRMLTableNode", name)
     fill_table(node, table)
     return node
 

@@ -5,10 +5,11 @@ from typing import Any
 
 from ..io.records import Records, SceneScan
 from ..steps import Steps
+from .carried import edits_in
 from .nodes import Node
 from .results import Result
 from .rt_objects import doses_on, plans_on, points_on
-from .segments import edits_in, segments_of
+from .segments import segments_of
 
 
 def scan_of(result: Result, number: int | None) -> Steps[SceneScan]:

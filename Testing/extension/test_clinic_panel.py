@@ -9,6 +9,8 @@ import slicer
 from PyQt5.QtTest import QTest
 
 from DLRegistrationLib.panel import application
+from DLRegistrationLib.scene.carried import edits_in
+from DLRegistrationLib.steps import finish
 from Testing import courses, exports
 from Testing.application.nodes import columns
 from Testing.courses import COURSE
@@ -138,3 +140,30 @@ def test_a_4dct_and_the_physicians_edit(app, user, breath_dicom, tmp_path, monke
     assert {path.name for path in (tmp_path / "registration-1/dicom-export").iterdir()} == {
         *("average", "mip", "mid-position", "structures.dcm", "accumulated-dose.dcm")
     }
+
+
+def reopened(app, user, folder):
+    path = str(folder / "scene.mrb")
+    assert app.scene.WriteToMRB(path)
+    app.close_scene()
+    assert app.scene.ReadFromMRB(path, True)
+    user.wait()
+
+
+def test_a_saved_scene_keeps_its_couch_shift_its_references_and_its_carried_contours(app, user, head_dicom, tmp_path):
+    for name in ("ct folder", "cbct folder"):
+        user.click(name, head_dicom)
+        user.wait()
+    user.register()
+    user.pick("cbct_isocenter", "As acquired; at the plan")
+    user.click("carry")
+    user.wait()
+    before = user.reads("couch"), user.reads("remaining")
+    reopened(app, user, tmp_path)
+    assert (user.reads("couch"), user.reads("remaining")) == before
+    assert list(exported(user, tmp_path)["couch_shift"].values()) == pytest.approx(shown_shift(user), abs=0.051)
+    assert {path.name for path in (tmp_path / "registration-1/dicom-export").iterdir()} == {
+        *("registration.dcm", "warped", "structures-on-moving.dcm", "dose-1-on-moving.dcm")
+    }
+    (result,) = user.logic.results()
+    assert finish(edits_in(result.node.GetNodeReference("moving0Carried"))) == []
