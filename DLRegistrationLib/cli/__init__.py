@@ -1,5 +1,6 @@
 """The command line, dlreg. It imports nothing heavy until its arguments are known to be good."""
 
+import io
 import sys
 from collections import Counter
 from collections.abc import Sequence
@@ -21,6 +22,8 @@ _FAILED, _INTERRUPTED = 3, 130
 def main(arguments: Sequence[str] | None = None) -> int:
     options = vars(new_parser().parse_args(arguments))
     command = options.pop("command")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a console may lack a name's letters
     try:
         if command == "inspect":
             print(dlr.inspect(**options))

@@ -27,6 +27,7 @@ def read_online(path: Path, scans: Sequence[tuple[datetime, int]]) -> list[Couch
         raise InputError(f"{path} needs a column 'date' or 'fraction'.")
     rows = [row for row in rows if not row.is_summary and any(row[column] for column in columns)]
     angles = [next((name for name in titles if re.fullmatch(rf"{angle}(_deg(rees)?)?", name)), "") for angle in _ANGLES]
+    angles = [name if any(row[name] for row in rows) else "" for name in angles]
     places = _by_fraction(rows, scans) if key == "fraction" else _by_date(path, rows, key, scans)
     shifts: list[CouchShift | None] = [None] * len(scans)
     for row, place, values in zip(rows, places, numbers(rows, [*columns, *filter(None, angles)]), strict=True):

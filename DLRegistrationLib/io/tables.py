@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -79,9 +80,10 @@ def _rows(
     if twice := [name for name in columns if name and columns.count(name) > 1]:
         raise InputError(f"{path} has the column '{twice[0]}' twice.")
     rows = []
-    # Leniently, each line stands alone, so that a stray quote cannot swallow the rows below it.
+    body = lines[header_line + 1 :]
+    # A stray quote must not swallow the rows below it.
     for first, part in enumerate(
-        [[line] for line in lines[header_line + 1 :]] if lenient else [lines[header_line + 1 :]]
+        [[line] for line in body] if lenient and not _is_well_quoted(body, separator) else [body]
     ):
         reader = csv.reader(part, delimiter=separator, skipinitialspace=True)
         for line in reader:
@@ -96,6 +98,12 @@ def _rows(
     if not rows:
         raise InputError(f"{path} has a header but no rows.")
     return rows
+
+
+def _is_well_quoted(lines: list[str], separator: str) -> bool:
+    with suppress(csv.Error):
+        return bool(list(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)))
+    return False
 
 
 def numbers(rows: list[Row], columns: Collection[str]) -> list[list[float]]:

@@ -77,7 +77,7 @@ SCANS = [
         "Shifts\n\nDATE\tLat [cm]\tLng [cm]\tVrt [cm]\tYaw (°)\n"
         "2026-03-13\t0\t0\t0.5\t0\n2026-02-03\t0.1\t-0.2\t0.3\t359",
         "Date,Lateral (mm),Longitudinal (mm),Vertical (mm),yaw\n2/3/2026 8:58 AM,1,-2,3,-1\n3/13/2026 8:00 AM,0,0,5,0",
-        "Date;Lat mm;Long mm;Vert mm;Yaw\n03.02.26;1;-2;3;-1\n;;;;\n13 Mar 2026;0;0;5;0",
+        "Date;Lat mm;Long mm;Vert mm;Yaw;Roll\n03.02.26;1;-2;3;-1\n;;;;\n13 Mar 2026;0;0;5;0",
     ],
 )
 def test_a_table_of_online_shifts_reads_the_same_however_it_was_typed(tmp_path, text):

@@ -10,6 +10,7 @@ import pytest
 import SimpleITK as sitk
 
 import DLRegistrationLib as dlr
+from DLRegistrationLib.batch.manifest import read_jobs
 from DLRegistrationLib.cli import main
 from DLRegistrationLib.geometry import Rigid
 from DLRegistrationLib.io.volumes import image_of
@@ -123,3 +124,8 @@ def test_a_dask_worker_that_is_killed_loses_no_row(scans, tmp_path):
     alone = dlr.register_rigid(scans / "ct.nii", scans / "cbct0.nii")
     np.testing.assert_allclose(parameters(tmp_path / "out/p4"), alone.to_sitk().GetParameters(), atol=0.005)
     assert json.loads((tmp_path / "out/p4/result.json").read_text())["verdict"] == "ok"
+
+
+def test_a_note_with_a_line_break_stays_in_its_row(tmp_path):
+    (tmp_path / "a.csv").write_text('name,note,kind,fixed,moving\na,"first\nsecond",rigid,b,c\n')
+    assert [(job.name, job.problem) for job in read_jobs(tmp_path / "a.csv", None, {})] == [("a", "")]
