@@ -87,5 +87,5 @@ def correction(
         left for one, left in zip(structures, remainders[len(local.regions_mm) :], strict=True) if one.is_critical
     ]
     if critical and all(left.high_mm is None for left in critical):
-        doubts.append("The CBCT shows neither a target nor the cord.")
+        doubts.append("Neither a target nor the cord lies where the scans were matched.")
     return Correction(setup, room, found, shift, remainders, doubts)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from scipy.spatial import KDTree
 from torch.nn import functional
 
 from ..compute.fields import field_value, then_rigid
@@ -18,19 +19,25 @@ _CELL_VOXELS = 4
 _STEPS, _SMOOTHNESS = 4, 0.6
 
 
-def local_field(overlap: Overlap, parts: Sequence[tuple[np.ndarray, Rigid]]) -> tuple[Field, np.ndarray]:
-    """The field from fixed to moving, and how much was seen at each knot. Each part is some points and their fit."""
+def local_field(overlap: Overlap, parts: Sequence[tuple[np.ndarray, Rigid | None]]) -> tuple[Field, np.ndarray]:
+    """The field from fixed to moving, and how much was seen at each knot.
+
+    Each part is some points and their fit. Around one that found no fit, nothing counts as seen.
+    """
     grid = overlap.grid.box((0, 0, 0), -(-overlap.grid.size // _CELL_VOXELS) * _CELL_VOXELS)
     knots = Grid.centred(grid.size // _CELL_VOXELS + 1, grid.spacing_mm * _CELL_VOXELS, grid.centre_mm, grid.direction)
     padding = [n for extra in (grid.size - overlap.grid.size).tolist() for n in (0, extra)]
     # Slopes need all their neighbours seen, and a couch or a mask says nothing of the patient.
     fixed, usable = (functional.pad(values, padding) for values in (overlap.fixed, overlap.edge_strength > 0))
 
-    points_mm, total_mm, total = knots.points_mm(), np.zeros(3), np.zeros(1)
-    for own_mm, fixed_to_moving in parts:
-        nearest_mm2 = np.square(points_mm[..., None, :] - own_mm[:: 1 + len(own_mm) // 40]).sum(-1).min(-1)
-        weight = (nearest_mm2[..., None] + 100) ** -2
-        total_mm, total = total_mm + weight * overlap.start.inverse()(fixed_to_moving(points_mm)), total + weight
+    points_mm = knots.points_mm()
+    weights = np.array(
+        [(KDTree(own_mm[:: 1 + len(own_mm) // 40]).query(points_mm)[0] ** 2 + 100) ** -2 for own_mm, _ in parts]
+    )
+    weights /= weights.sum(0)
+    fitted = [(weight[..., None], fit) for weight, (_, fit) in zip(weights, parts, strict=True) if fit]
+    total = sum(weight for weight, _ in fitted)
+    total_mm = sum(weight * overlap.start.inverse()(fit(points_mm)) for weight, fit in fitted)
     start = Image(as_tensor(np.moveaxis(total_mm / total - points_mm, -1, 0), fixed), knots)
     # Only the change is kept smooth, so that the bend between the parts is not ironed out.
     moving = warp(Image(overlap.moving, overlap.grid), regrid(start, grid), "border")
@@ -38,4 +45,4 @@ def local_field(overlap: Overlap, parts: Sequence[tuple[np.ndarray, Rigid]]) -> 
     change = level.refine(Image(torch.zeros_like(start.values), knots), _STEPS, _SMOOTHNESS)
     field = then_rigid(Image(start.values + change.values, knots), overlap.start)
     seen = Image(blur(functional.pad(overlap.seen, padding).to(torch.float32), 1.5), grid)
-    return field_value(field), regrid(seen, knots).values.cpu().numpy()
+    return field_value(field), regrid(seen, knots).values.cpu().numpy() * (np.squeeze(total, -1) > 0.5)

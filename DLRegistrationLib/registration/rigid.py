@@ -115,13 +115,14 @@ def _local_match(parts: list[_Part], focus: str, overlap: Overlap, base: SkullBa
     """Of the head and the neck too, whatever was matched."""
     if len(parts[0].tissue_mm) < 4:
         return None
-    names, others = [part.name for part in parts], _head_and_neck(overlap, base, FOCUSES[0])
-    others = [part for part in others if part.name not in names]
+    missing = {"head", "neck"} - {part.name for part in parts}
+    others = [part for part in (_head_and_neck(overlap, base, FOCUSES[0]) if missing else ()) if part.name in missing]
     _refine(others, overlap)
-    known = parts + [part for part in others if _best_agreement(overlap, part) >= LEAST_PART_AGREEMENT]
-    field, seen = local_field(overlap, [(part.tissue_mm, part.fixed_to_moving) for part in known])
+    lost = [part for part in others if _best_agreement(overlap, part) < LEAST_PART_AGREEMENT]
+    fits = [(part.tissue_mm, None if part in lost else part.fixed_to_moving) for part in parts + others]
+    field, seen = local_field(overlap, fits)
     rng = np.random.default_rng(0)
-    regions_mm = {part.name: rng.choice(part.tissue_mm, _POINTS_TO_SHOW).round(1) for part in known}
+    regions_mm = {part.name: rng.choice(part.tissue_mm, _POINTS_TO_SHOW).round(1) for part in parts + others}
     matched_mm = six_points_like(np.vstack([part.tissue_mm for part in parts]), _weights(parts, focus))
     return LocalMatch(field, seen, regions_mm, matched_mm)
 

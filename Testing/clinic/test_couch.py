@@ -214,3 +214,13 @@ def test_a_failed_match_gives_no_shift(pair, chest):
 def test_a_wrong_set_up_is_refused(pair, option):
     with pytest.raises(dlr.InputError):
         dlr.register_rigid(pair.fixed, pair.moving, **option)
+
+
+def test_a_neck_that_finds_no_match_is_not_said_to_be_in_place(pair):
+    in_neck = pair.moving.grid.points_mm()[..., 2] < MACHINE_MM[2] - 35
+    noise = np.random.default_rng(0).normal(0, 300, in_neck.shape)
+    result = dlr.register_rigid(
+        pair.fixed, Volume(np.where(in_neck, noise, pair.moving.voxels), pair.moving.grid), focus="head"
+    )
+    head, neck = result.correction.remainders
+    assert (head.mean_mm < 0.5, neck.name, neck.mean_mm) == (True, "Neck", None)
