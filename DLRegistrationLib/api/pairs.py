@@ -9,6 +9,7 @@ from typing import Any
 from ..clinic.tissue import shared_tissue_mm
 from ..couch.setup import Setup
 from ..errors import InputError
+from ..geometry import Structure
 from ..io.volumes import Source, Wanted, open_export
 from ..options import FOCUSES, TOLERANCE_MM, Progress, no_progress
 from ..results.registration import Registration
@@ -122,7 +123,7 @@ class _Job:
         for name in filter(is_name, listed(structures)):
             structure_named(whole.records.structures, name)
         self.fixed = with_additions(whole, listed(structures), dose)
-        self.drawn = lambda: [*self.fixed.records.structures, *whole.records.structures]
+        self._whole = whole
         self.start = None if start is None else read_start(start, self.fixed, self.moving)
         self._others = [("start", self.start)] if self.start else []
         if compare_with is not None:
@@ -130,6 +131,10 @@ class _Job:
         elif not self.start:
             self._others += [("export", other) for other in exported_with(self.fixed, self.moving)]
         self._landmarks_mm = None if landmarks is None else paired_landmarks(landmarks, self.fixed, self.moving)
+
+    def drawn(self) -> list[Structure]:
+        """On the fixed scan, whether or not it is to be carried."""
+        return [*self.fixed.records.structures, *self._whole.records.structures]
 
     def run(
         self,

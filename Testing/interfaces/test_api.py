@@ -1,5 +1,7 @@
+import gc
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -79,3 +81,17 @@ def test_any_readable_pair_gives_a_finite_transform_and_nonsense_is_never_ok(tmp
     assert result.verdict != "ok"
     assert np.isfinite(result.to_sitk().GetParameters()).all()
     assert np.isfinite(list(result.evidence.values())).all()
+
+
+@pytest.mark.parametrize(("kind", "phantom"), [("rigid", "head"), ("deformable", "chest")])
+def test_a_dropped_result_frees_its_scans_at_once(request, tmp_path, kind, phantom):
+    """A batch or the worker would otherwise hold them until the collector happens to run."""
+    gc.disable()
+    try:
+        result = getattr(dlr, f"register_{kind}")(*images_of(request.getfixturevalue(phantom)))
+        result.save(tmp_path)
+        watched = [weakref.ref(volume.voxels) for volume in (result.fixed, result.moving, result.warped_volume)]
+        del result
+        assert [reference() is None for reference in watched] == [True] * 3
+    finally:
+        gc.enable()
