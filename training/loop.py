@@ -49,6 +49,7 @@ def processes(device: torch.device) -> Iterator[torch.device]:
     distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=timedelta(hours=12))  # packing
     try:
         yield device
+        distributed.barrier()  # a process that exits straight after an exchange can abort in gloo's threads
     finally:
         distributed.destroy_process_group()
 

@@ -42,10 +42,8 @@ def run_batch(
     manifest, out, progress = Path(manifest).expanduser(), Path(out).expanduser().absolute(), progress or no_progress
     if device not in DEVICES or (jobs is not None and jobs < 1):
         raise InputError(f"The device must be one of {', '.join(DEVICES)}, and the number of jobs at least 1.")
-    listed, saving = (
-        read_jobs(manifest, model, {"refine": bool(refine), "device": device}),
-        {"dicom": dicom, "anonymous": anonymous},
-    )
+    listed = read_jobs(manifest, model, {"refine": bool(refine), "device": device})
+    saving = {"dicom": dicom, "anonymous": anonymous}
     _check_summary(out, manifest, overwrite)
     lines, due = [], dict[int, dict[str, Any]]()
     for number, job in enumerate(listed):

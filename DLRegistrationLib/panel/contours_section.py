@@ -69,9 +69,8 @@ class ContoursSection:
         )
         self._gate_rows.setVisible(cycle is not None)
         self._weight_rows.setVisible(cycle is not None or result.is_course)
-        for end, label in zip(
-            self._ends, (wishes.get("gate") or [None])[:: max(1, len(wishes.get("gate") or ()) - 1)] * 2, strict=False
-        ):
+        gate = wishes.get("gate") or [None]
+        for end, label in zip(self._ends, (gate[0], gate[-1]), strict=True):
             end.offer([(None, "No gate"), *((one, one) for one in (cycle.labels if cycle else ()))], label)
         if not self._weights.hasFocus():
             self._weights.setText(" ".join(f"{weight:g}" for weight in wishes.get("weights") or ()))
@@ -81,7 +80,11 @@ class ContoursSection:
         self._plot.setEnabled(result.node.GetNodeReference("plot0") is not None)
         is_stale = self._is_stale(result)
         self._lines.say("" if is_stale else self._said.get(result, ""))
-        self._run.refresh("", "The drawings have changed; the rest follows in a moment." * is_stale)
+        has_failed = all(pair.verdict == "failed" for pair in result.pairs)
+        self._run.refresh(
+            "A failed result carries nothing." * has_failed,
+            "The drawings have changed; the rest follows in a moment." * is_stale,
+        )
         if is_stale and not self._run.is_busy:
             self._timer.start(_PAUSE_MS)
 
@@ -104,14 +107,8 @@ class ContoursSection:
 
         def done(found: tuple[dict[str, Node], Answers]) -> None:
             nodes, answers = found
-            self._said[result] = "\n".join(
-                [
-                    *answers.lines,
-                    f"{len(nodes)} nodes are in the result's folder, in the Data module."
-                    if nodes
-                    else "Nothing is drawn or planned on these scans.",
-                ]
-            )
+            where = f"{len(nodes)} nodes are in the result's folder, in the Data module."
+            self._said[result] = "\n".join([*answers.lines, where]) if nodes else "Nothing is drawn or planned here."
             self._run.message.say(" ".join(answers.notes), "check")
 
         self._run.start(lambda progress: Task(finishing.answer(result, with_maps, progress)), done)

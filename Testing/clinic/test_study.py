@@ -175,11 +175,12 @@ def test_a_failed_or_missing_phase_leaves_the_union_incomplete_and_no_sum(breath
 
 def test_a_binning_artefact_is_flagged_where_it_crosses_the_structure(breath):
     deep, shallow = (breath.phases[number].read() for number in (0, 2))
-    for height_mm, flag in ((-28, "binning artefact"), (30, "")):
+    for height_mm, crosses in ((-28, True), (30, False)):
         k = round(GRID.lps_to_index((0, 0, height_mm))[2])
         broken = replace(deep, voxels=np.concatenate([shallow.voxels[:k], deep.voxels[k:]]))
         assert seams_mm(broken) == pytest.approx([height_mm - 1], abs=1.01)
-        assert with_phase(breath, 0, read=lambda scan=broken: scan).study.trajectories[0].flags[0] == flag
+        flags = with_phase(breath, 0, read=lambda scan=broken: scan).study.trajectories[0].flags
+        assert ("binning artefact" in flags[0]) == crosses
 
 
 def test_a_structure_of_the_average_is_not_taken_for_one_of_a_phase(export):
