@@ -31,7 +31,7 @@ def _pair(pair: Registration) -> Iterator[str]:
     if correction := pair.correction:
         if correction.shift:
             yield from (COUCH_ORDER, *(f"  {line}" for line in correction.lines()))
-            yield from (f"{name}: {text}." for name, text in correction.found.sources.items())
+            yield from correction.found.source_lines()
         yield from _asked(correction.found.missing)
         yield from _table(correction.table())
 

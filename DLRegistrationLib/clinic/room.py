@@ -29,6 +29,9 @@ class Findings:
     missing: dict[str, str] = field(default_factory=dict)  # why, by the option that would supply it
     doubts: list[str] = field(default_factory=list)
 
+    def source_lines(self) -> list[str]:
+        return [f"{name}: {text}." for name, text in self.sources.items()]
+
 
 def find_room(setup: Setup, ct: Facts, cbct: Facts) -> tuple[Room | None, Findings]:
     found = Findings()

@@ -46,9 +46,8 @@ class Structure:
     @cached_property
     def _moments(self) -> tuple[float, np.ndarray]:
         shares = self.shares()
-        sums = [shares.voxels.sum(others, dtype=float) for others in ((0, 1), (0, 2), (1, 2))]
-        centre_mm = shares.grid.index_to_lps([along @ np.arange(len(along)) / along.sum() for along in sums])
-        return float(sums[0].sum() * shares.grid.voxel_mm3 / 1000), centre_mm
+        voxels, centre_mm = shares.moments()
+        return float(voxels * shares.grid.voxel_mm3 / 1000), centre_mm
 
     @property
     def volume_ml(self) -> float:

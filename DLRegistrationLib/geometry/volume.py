@@ -31,6 +31,12 @@ class Volume:
             Grid(grid.size[order], grid.spacing_mm[order], grid.index_to_lps(first), direction),
         )
 
+    def moments(self) -> tuple[float, np.ndarray]:
+        """The sum of the voxels, and their centre of mass in mm."""
+        sums = [self.voxels.sum(others, dtype=float) for others in ((0, 1), (0, 2), (1, 2))]
+        centre_mm = self.grid.index_to_lps([along @ np.arange(len(along)) / along.sum() for along in sums])
+        return float(sums[0].sum()), centre_mm
+
     def around(self, points_mm: np.ndarray, margin_mm: float = 0) -> "Volume":
         """A view of the box that holds the points."""
         span = self.grid.span_of(points_mm, margin_mm)

@@ -131,7 +131,7 @@ class CouchSection:
 def _shift_text(correction: Correction, is_nudged: bool) -> tuple[str, str]:
     if correction.shift is None:
         return "\n".join(correction.lines()), "check"
-    sources = [f"{name}: {text}." for name, text in correction.found.sources.items()]
+    sources = correction.found.source_lines()
     return "\n".join([COUCH_ORDER + " It follows your nudge." * is_nudged, "", *correction.lines(), "", *sources]), ""
 
 

@@ -21,13 +21,13 @@ if TYPE_CHECKING:
 NUDGED = "The match was NUDGED by hand. The numbers below follow it; the match's own checks are of the automatic one."
 
 
-def write_pair_report(pair: "Registration", fusion: Image.Image, path: Path, anonymous: bool) -> None:
+def write_pair_report(pair: "Registration", path: Path, anonymous: bool) -> None:
     sections = [
         scans_section({"Fixed": pair.fixed.identity, "Moving": pair.moving.identity}, anonymous),
         method_section(pair),
     ]
     if correction := pair.correction:
-        sources = [f"{name}: {text}." for name, text in correction.found.sources.items()]
+        sources = correction.found.source_lines()
         sections.append(
             Section("Couch correction", [*correction.lines(), *([COUCH_ORDER, *sources] if correction.shift else [])])
         )
@@ -36,7 +36,7 @@ def write_pair_report(pair: "Registration", fusion: Image.Image, path: Path, ano
             line = f"Estimated from the images, after {after}. "
             line += f"Tolerance for targets and the cord: {correction.setup.tolerance_mm:g} mm."
             sections.append(Section("Error that remains", [line], [correction.table()]))
-    sections.append(Section("Fusion", pictures=[("Three planes before and after registration", fusion)]))
+    sections.append(Section("Fusion", pictures=[("Three planes before and after registration", pair.fusion)]))
     sections.append(
         Section("Measures", list(map(comparison_in_words, pair.comparisons)), [metrics_table(pair_metrics(pair))])
     )

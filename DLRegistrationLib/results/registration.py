@@ -222,7 +222,7 @@ class Registration(Finding):
         if phase_contours is None:
             from .pair_report import write_pair_report
 
-            write_pair_report(self, self.fusion, folder / "report.html", anonymous)
+            write_pair_report(self, folder / "report.html", anonymous)
         write_record(folder, self.record() | (more or {}), began)
         return notes
 

@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import numpy as np
-
 from ..geometry import Volume
 from ..io.records import Segment
 from ..steps import Steps
@@ -67,6 +65,5 @@ def _summary(mask: Volume | None) -> str:
     """Its voxels' number and centre, which do not depend on how they are stored."""
     if mask is None:
         return "empty"
-    sums = [mask.voxels.sum(others, dtype=np.int64) for others in ((0, 1), (0, 2), (1, 2))]
-    centre_mm = mask.grid.index_to_lps([along @ np.arange(len(along)) / along.sum() for along in sums])
-    return " ".join(map(str, [sums[0].sum(), *(centre_mm + 1e-4).round(2).tolist()]))
+    voxels, centre_mm = mask.moments()
+    return " ".join(map(str, [int(voxels), *(centre_mm + 1e-4).round(2).tolist()]))

@@ -60,7 +60,7 @@ def _run(kind, folder):
     result = getattr(dlr, f"register_{kind}")(*scans)
     carried = _timed(f"Carrying it, {kind}, with the inverse", lambda: result.carried)["moving"].structures
     _timed("Cutting and writing it", lambda: write_structures(carried, scans[1].identity, "", folder / "rs"))
-    _timed("The report, with its fusion", lambda: write_pair_report(result, result.fusion, folder / "report", False))
+    _timed("The report, with its fusion", lambda: write_pair_report(result, folder / "report", False))
 
 
 def main():
