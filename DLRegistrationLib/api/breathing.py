@@ -36,6 +36,7 @@ def register_4dct(
     weights: Sequence[float] | None = None,
     both_ways: bool = False,
     refine: bool = True,
+    quick: bool = False,
     model: Model = None,
     device: str = "auto",
     progress: Progress | None = None,
@@ -50,6 +51,7 @@ def register_4dct(
     dose: a volume of Gy, in place of the RTDOSE.
     gate: the labels of a gating window, for a second union.
     weights: each phase's share of the time. By default they are equal.
+    quick, refine: as for a pair.
     both_ways: also register the other way, to measure inverse consistency.
     """
     began, progress, engine = time.perf_counter(), progress or no_progress, Engine("deformable", model, device)
@@ -85,7 +87,7 @@ def register_4dct(
         chosen = likely_reference(volumes_ml, [any(one.depth for one in known.records.structures) for known in facts])
     readers = [partial(_read, phase, known.records) for phase, known in zip(ordered, facts, strict=True)]
     fixed, findings, reverses = readers[chosen](), dict[int, Finding](), {}
-    registrar = PhaseRegistrar(fixed, engine, refine)
+    registrar = PhaseRegistrar(fixed, engine, refine, quick)
     for count, (number, neighbour) in enumerate(outwards(len(ordered), chosen)):
         report = part_of(progress, count + 0.5, len(ordered) - 0.5, f"{labels[number]}: ")
         started, moving = time.perf_counter(), readers[number]()
@@ -94,7 +96,9 @@ def register_4dct(
         seconds += findings[number].seconds["registration"]
         if both_ways:
             reverses[labels[number]] = (
-                PhaseRegistrar(moving, engine, refine).register(fixed, None, no_progress, started).fixed_to_moving
+                PhaseRegistrar(moving, engine, refine, quick)
+                .register(fixed, None, no_progress, started)
+                .fixed_to_moving
             )
     progress(1, "Registered")
     registered = [
@@ -123,14 +127,14 @@ def _check_drawn(name: str, on_phases: list[Structure], export: Any) -> None:
 class PhaseRegistrar:
     """Registers one phase after another to a reference, which it prepares once."""
 
-    def __init__(self, fixed: LoadedVolume, engine: Engine, refine: bool) -> None:
-        self._fixed, self._engine, self._refine = fixed, engine, bool(refine)
+    def __init__(self, fixed: LoadedVolume, engine: Engine, refine: bool, quick: bool) -> None:
+        self._fixed, self._engine, self._effort = fixed, engine, {"refine": bool(refine), "quick": bool(quick)}
         self._tumours = [structure for structure in fixed.records.structures if structure.is_tumour]
         self._prepared: tuple[Any, Any] = None, None  # the network, and the reference on its device
 
     def register(self, moving: Volume, neighbour: Finding | None, progress: Progress, began: float) -> Finding:
         """`neighbour` is the phase before it on the way from the reference, or None beside the reference."""
-        from ..registration.deformable import Reference
+        from ..registration.deformable import Effort, Reference
 
         start: Rigid | Field | None = Rigid()
         if neighbour:
@@ -140,7 +144,7 @@ class PhaseRegistrar:
             if self._prepared[0] is not network:
                 self._prepared = None, None  # frees a GPU that has run full
                 self._prepared = network, Reference(self._fixed, network, self._tumours)
-            return self._prepared[1].register(moving, self._refine, progress, start=start, is_neighbour=True)
+            return self._prepared[1].register(moving, Effort(**self._effort, is_neighbour=True), progress, start)
 
-        options = {"refine": self._refine, "tumours": [one.name for one in self._tumours]}
+        options = self._effort | {"tumours": [one.name for one in self._tumours]}
         return judged(self._engine.run(register, options, began), self._fixed, moving)

@@ -63,10 +63,13 @@ def register_rigid(
     )
 
 
-def register_deformable(fixed: Source, moving: Source, *, refine: bool = True, **options: Any) -> Registration:
+def register_deformable(
+    fixed: Source, moving: Source, *, refine: bool = True, quick: bool = False, **options: Any
+) -> Registration:
     """Register two chest CTs, such as two phases of a 4DCT, by a displacement field that covers `fixed`.
 
-    `refine=False` gives the network's own estimate. The other options are:
+    `quick=True` takes under half the time, and is less precise. `refine=False` gives the network's own estimate.
+    The other options are:
 
     model, device: as on the command line.
     progress: is called with the share done and a text.
@@ -83,8 +86,9 @@ def register_deformable(fixed: Source, moving: Source, *, refine: bool = True, *
     from ..registration.deformable import register
 
     tumours = [structure for structure in job.fixed.records.structures if structure.is_tumour]
-    chosen = {"refine": bool(refine), "tumours": [tumour.name for tumour in tumours]}
-    return job.run(register, chosen, None, {"refine": refine}, start=job.start, tumours=tumours)
+    effort = {"refine": bool(refine), "quick": bool(quick)}
+    chosen = effort | {"tumours": [tumour.name for tumour in tumours]}
+    return job.run(register, chosen, None, effort, start=job.start, tumours=tumours)
 
 
 class _Job:

@@ -55,8 +55,8 @@ def _state(path: Path) -> list[tuple[str, int, int]]:
     )
 
 
-def read_jobs(manifest: Path, model: str | os.PathLike[str] | None, options: dict[str, Any]) -> list[Job]:
-    """`model` serves the rows of its own kind."""
+def read_jobs(manifest: Path, model: str | os.PathLike[str] | None, options: dict[str, Any], quick: bool) -> list[Job]:
+    """`model` serves the rows of its own kind, and `quick` the deformable ones."""
     models = {kind: find_model(name) for kind, name in DEFAULT_MODELS.items()}
     if model is not None:
         models[read_card(find_model(model)).kind] = find_model(model).resolve()
@@ -74,7 +74,10 @@ def read_jobs(manifest: Path, model: str | os.PathLike[str] | None, options: dic
             manifest.absolute().parent / os.path.expanduser(row[role].replace("\\", "/"))
             for role in ("fixed", "moving")
         )
-        own = {word: row[word].casefold() if word == "focus" else row[word] for word in _WORDS if row[word]}
+        own: dict[str, Any] = {
+            word: row[word].casefold() if word == "focus" else row[word] for word in _WORDS if row[word]
+        }
+        own |= {"quick": True} if quick and kind == "deformable" else {}
         jobs.append(Job(name, kind, "", tuple(map(str, paths)), options | own | {"model": str(models[kind])}))
     return jobs
 

@@ -27,6 +27,7 @@ def run_batch(
     scheduler: str | None = None,
     jobs: int | None = None,
     refine: bool = True,
+    quick: bool = False,
     model: str | os.PathLike[str] | None = None,
     device: str = "auto",
     dicom: bool = True,
@@ -42,7 +43,7 @@ def run_batch(
     manifest, out, progress = Path(manifest).expanduser(), Path(out).expanduser().absolute(), progress or no_progress
     if device not in DEVICES or (jobs is not None and jobs < 1):
         raise InputError(f"The device must be one of {', '.join(DEVICES)}, and the number of jobs at least 1.")
-    listed = read_jobs(manifest, model, {"refine": bool(refine), "device": device})
+    listed = read_jobs(manifest, model, {"refine": bool(refine), "device": device}, bool(quick))
     saving = {"dicom": dicom, "anonymous": anonymous}
     _check_summary(out, manifest, overwrite)
     lines, due = [], dict[int, dict[str, Any]]()

@@ -52,6 +52,10 @@ def new_parser() -> argparse.ArgumentParser:
     breath.add_argument("--gate", nargs="+", metavar="LABEL", help="the phases of a gating window, for a second union")
     for command, what in ((course, "fraction"), (breath, "phase")):
         command.add_argument("--weights", nargs="+", type=float, metavar="W", help=f"one for each {what}; else equal")
+    for command in (deformable, breath, batch):
+        command.add_argument(
+            "--quick", action="store_true", help="register chests in under half the time, less precisely"
+        )
     for command in (demo, rigid, course, deformable, breath, batch):
         command.add_argument("--model", metavar="NAME_OR_FILE", help="a shipped model's name, or a model file")
         command.add_argument("--device", choices=DEVICES, default="auto", help="auto (default) uses a GPU if it works")

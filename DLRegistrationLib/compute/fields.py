@@ -8,9 +8,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..geometry import Field, Grid, Rigid
+from ..geometry.grid import array_slices
 from .filters import blur, slopes
 from .image import Image, mixed
-from .sampling import lattice, lps_to_unit, sample
+from .sampling import lattice, lps_to_unit, sample, warp
 
 
 def field_value(field: Image) -> Field:
@@ -38,22 +39,26 @@ def least_jacobian(field: Image) -> Tensor:
     edges = [voxels.diff(dim=3 - axis) for axis in range(3)]
     for axis, edge in enumerate(edges):
         edge[axis] += 1
-    cells = [n - 1 for n in field.grid.shape]
-    least = voxels.new_full(cells, torch.inf)
-    for corner in itertools.product((0, 1), repeat=3):
-        k, j, i = (slice(start, start + n) for start, n in zip(corner, cells, strict=True))
-        a, b, c = edges[0][:, k, j], edges[1][:, k, :, i], edges[2][:, :, j, i]
-        determinant = sum(a[n] * (b[n - 2] * c[n - 1] - b[n - 1] * c[n - 2]) for n in range(3))
-        least = least.clamp_max_(determinant)
+    least = voxels.new_full([n - 1 for n in field.grid.shape], torch.inf)
+    for k, j in itertools.product((slice(0, -1), slice(1, None)), repeat=2):
+        a, b, c = edges[0][:, k, j], edges[1][:, k], edges[2][:, :, j]
+        normal = [(b[n - 2] * c[n - 1]).addcmul_(b[n - 1], c[n - 2], value=-1) for n in range(3)]
+        for i in (slice(0, -1), slice(1, None)):
+            determinant = (a[0] * normal[0][..., i]).addcmul_(a[1], normal[1][..., i]).addcmul_(a[2], normal[2][..., i])
+            least.clamp_max_(determinant)
     return least
 
 
-def unfolded(field: Image, floor: float = 0.1, rounds: int = 200) -> Image:
-    """Smooth the field around each cell whose Jacobian is below `floor`, and nowhere else, until none is left."""
+def unfolded(field: Image, floor: float = 0.1, rounds: int = 200) -> tuple[Image, float]:
+    """Smooth the field around each cell whose Jacobian is below `floor`, and nowhere else, until none is left.
+
+    Also returns the least Jacobian that remains.
+    """
     field = Image(field.values.clone(), field.grid)
-    part = field
+    part, least = field, least_jacobian(field)
+    changed = least
     for _ in range(rounds):
-        squeezed = least_jacobian(part) < floor
+        squeezed = changed < floor
         places = squeezed.nonzero().flip(1).cpu().numpy()
         if not len(places):
             break
@@ -62,8 +67,22 @@ def unfolded(field: Image, floor: float = 0.1, rounds: int = 200) -> Image:
             knots = knots.unfold(dim, 2, 1).amax(-1)
         part.values.lerp_(blur(part.values, 0.7), knots)
         # Only cells that touch a changed knot can have changed.
-        part = field.around(part.grid.index_to_lps(places), 3 * field.grid.spacing_mm.max())
-    return field
+        around = part.grid.index_to_lps(places), 3 * field.grid.spacing_mm.max()
+        part, (start, stop) = field.around(*around), field.grid.span_of(*around)
+        changed = least[array_slices(start, stop - 1)].copy_(least_jacobian(part))
+    return field, float(least.min())
+
+
+def round_trip(there: Image, back: Image) -> Tensor:
+    """How far from each knot one ends, by going there and back."""
+    return there.values + warp(back, there, "border").values
+
+
+def halfway_to_inverse(there: Image, back: Image, most_mm: float) -> Image:
+    """The mean of a field and the inverse of one that leads back. Where they differ by `most_mm`, the first stays."""
+    missed = round_trip(there, back)
+    half = missed.mul_((missed.square().sum(0).sqrt_() / most_mm - 1).clamp_(-0.5, 0))
+    return Image(round_trip(Image(half, there.grid), there), there.grid)
 
 
 def inverse_field(forward: Field, cover: Grid, steps: int = 40, tolerance_mm: float = 2e-3) -> Field:

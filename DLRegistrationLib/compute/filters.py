@@ -14,9 +14,10 @@ from torch import Tensor
 
 from ..geometry import Grid, Volume
 from .image import Image
+from .lanes import each
 
-_SLAB_VOXELS = 2**20  # small enough to stay in the processor's cache
-_CPU_BLOCK = 32
+_SLAB_VOXELS = 2**19  # small enough to stay in the processor's cache
+_CPU_BLOCK = 16
 
 Band = list[tuple[slice, slice, Tensor]]  # a matrix as the dense blocks along its diagonal: targets, sources, weights
 
@@ -90,11 +91,14 @@ def regrid_volume(
     bands = _bands(volume.grid, grid, sigma_mm, device)
     count = max(1, _SLAB_VOXELS // volume.voxels[0].size)
     planes = torch.empty(len(volume.voxels), *grid.shape[1:], device=device)
-    for start in range(0, len(planes), count):
+
+    def fill(start: int) -> None:
         slab = torch.from_numpy(volume.voxels[start : start + count].astype(np.float32, order="C")).to(device)
         if volume.voxels.dtype.kind == "f":
             slab.nan_to_num_(window[0])
         planes[start : start + count] = _in_plane(bands, slab.clamp_(*window))
+
+    each(fill, range(0, len(planes), count))
     return Image(_across_slices(bands, planes), grid)
 
 
@@ -120,9 +124,10 @@ def local_contrast(values: Tensor, sigma_voxels: ArrayLike, flat: float, seen: T
 
 def slopes(values: Tensor) -> Tensor:
     """Central differences per voxel along i, j and k, as [3, ...]; zero on the outermost voxels."""
-    result = values.new_zeros(3, *values.shape)
+    result = values.new_empty(3, *values.shape)
     for axis in range(3):
         dim, inner = -1 - axis, values.shape[-1 - axis] - 2
+        result[axis].select(dim, 0).zero_(), result[axis].select(dim, -1).zero_()
         if inner > 0:
             torch.sub(
                 values.narrow(dim, 2, inner), values.narrow(dim, 0, inner), out=result[axis].narrow(dim, 1, inner)

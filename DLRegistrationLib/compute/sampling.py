@@ -27,10 +27,9 @@ def lattice(grid: Grid, lps_to_target: np.ndarray, like: Tensor) -> Tensor:
     return (matrix[:, 3] + matrix[:, 0] * i + matrix[:, 1] * j[:, None]) + matrix[:, 2] * k[:, None, None]
 
 
-def unit_points(source: Grid, grid: Grid, displacement_mm: Tensor) -> Tensor:
-    """Where the voxels of `grid`, displaced by [3, k, j, i] vectors, lie in the unit coordinates of `source`."""
-    matrix = lps_to_unit(source)
-    return mixed(matrix[:3, :3], displacement_mm).add_(lattice(grid, matrix, displacement_mm))
+def displaced(field: Image, lps_to_target: np.ndarray) -> Tensor:
+    """Where a field sends its knots, through a 4x4 matrix, as [3, k, j, i]."""
+    return mixed(lps_to_target[:3, :3], field.values).add_(lattice(field.grid, lps_to_target, field.values))
 
 
 def sample(values: Tensor, unit: Tensor, outside: Outside = "zeros") -> Tensor:
@@ -39,21 +38,41 @@ def sample(values: Tensor, unit: Tensor, outside: Outside = "zeros") -> Tensor:
     return _grid_sample(channels, unit.flatten(1), outside).reshape(*values.shape[:-3], *unit.shape[1:])
 
 
-def sample_slab(values: Tensor, unit: Tensor) -> Tensor:
-    """`sample` with a border, twice as fast, for contiguous [k, j, i] values and points within a few slices.
+class TallImage:
+    """Interpolates one [k, j, i] image three times as fast as `sample`. Beyond the image, its edge's values go on.
 
-    Only torch's 2D sampler is vectorised. It sees the slices as one tall image, with the next slice as a second
-    channel. Over hundreds of slices, float32 could not tell that image's rows apart.
+    Only torch's 2D sampler is vectorised. It is shown the slices as one tall image, with the next slice as a second
+    channel. Float32 then places a point within 0.005 voxels for every 50,000 rows.
     """
-    (slices, rows, columns), (x, y, z) = values.shape, unit.flatten(1)
-    k = (z * (slices / 2)).add_((slices - 1) / 2).clamp_(0, slices - 1)
-    below = k.floor().clamp_max_(slices - 2)
-    first, last = (int(n) for n in below.aminmax())
-    count = last - first + 1
-    y = y.clamp(1 / rows - 1, 1 - 1 / rows).add_(below - first, alpha=2).add_(1 - count).div_(count)
-    tall = values[first:].as_strided((2, count * rows, columns), (rows * columns, columns, 1))
-    lower, upper = _grid_sample(tall, torch.stack([x, y]), "border")
-    return torch.lerp(lower, upper, k.sub_(below)).view(unit.shape[1:])
+
+    def __init__(self, image: Image) -> None:
+        values = image.values.contiguous() if image.grid.size[2] > 1 else image.values.repeat(2, 1, 1)
+        self._depth, (self._slices, self._rows, columns) = len(image.values), values.shape
+        self._tall = values.as_strided(
+            (2, (self._slices - 1) * self._rows, columns), (self._rows * columns, columns, 1)
+        )
+        # To unit coordinates along i, to those of the first slice along j, and to the index k.
+        self.from_lps = lps_to_unit(image.grid)
+        self.from_lps[1] = (self.from_lps[1] + [0, 0, 0, 2 - self._slices]) / (self._slices - 1)
+        self.from_lps[2] = np.linalg.inv(image.grid.index_to_lps_matrix)[2]
+
+    def on(self, grid: Grid, grid_to_image: Rigid) -> Tensor:
+        return self.at(lattice(grid, self.from_lps @ grid_to_image.matrix, self._tall))
+
+    def beyond(self, places: Tensor) -> Tensor:
+        """Which of [3, ...] points that `from_lps` has mapped lie beyond the image's outer faces."""
+        x, y, k = places
+        most = (k - (self._depth - 1) / 2).abs_().mul_(2 / self._depth)
+        return most.clamp_min_((y + 1).mul_(self._slices - 1).sub_(1).abs_()).clamp_min_(x.abs()) > 1
+
+    def at(self, places: Tensor) -> Tensor:
+        """The values at [3, ...] points that `from_lps` has mapped. The points are overwritten."""
+        points, step = places.flatten(1), 2 / (self._slices - 1)
+        below = points[2].clamp_(0, self._slices - 1).floor().clamp_max_(self._slices - 2)
+        half_row = step / self._rows / 2
+        points[1].clamp_(half_row - 1, step - half_row - 1).add_(below, alpha=step)
+        lower, upper = _grid_sample(self._tall, points[:2], "border")
+        return lower.lerp_(upper, points[2].sub_(below)).view(places.shape[1:])
 
 
 def _grid_sample(channels: Tensor, points: Tensor, outside: Outside) -> Tensor:
@@ -76,4 +95,4 @@ def resample(image: Image, grid: Grid, grid_to_image: Rigid | None = None, outsi
 
 def warp(image: Image, field: Image, outside: Outside = "zeros") -> Image:
     """Pull an image onto a displacement field's grid through that field."""
-    return Image(sample(image.values, unit_points(image.grid, field.grid, field.values), outside), field.grid)
+    return Image(sample(image.values, displaced(field, lps_to_unit(image.grid)), outside), field.grid)

@@ -1,6 +1,7 @@
 """Pulling a whole scan through a displacement field, in a fifth of SimpleITK's time."""
 
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -10,21 +11,37 @@ from ..geometry import Field, Grid, Volume
 from .fields import field_image
 from .filters import regrid
 from .image import Image
-from .sampling import sample_slab, unit_points
+from .lanes import each, lanes
+from .sampling import TallImage, displaced
 
 _SLAB_VOXELS = 2**19
 
 
-def warped_slabs(
-    moving: Volume, grid: Grid, grid_to_moving: Field, dtype: np.dtype
-) -> Iterator[tuple[slice, np.ndarray]]:
-    """The scan on a grid with the field's axes, a few slices at a time. It is air where the scan does not reach."""
-    knots = grid_to_moving.grid
+@lanes()
+def warp_in_slabs(
+    moving: Volume, grid: Grid, grid_to_moving: Field, dtype: np.dtype, take: Callable[[slice, np.ndarray], None]
+) -> None:
+    """Give `take` the scan on a grid with the field's axes, a few slices at a time and in any order.
+
+    It is air where the scan does not reach.
+    """
+    moving, field, taking = moving.canonical(), field_image(grid_to_moving), threading.Lock()
     source = torch.empty(moving.grid.shape, device="cpu")
     source.numpy()[:] = moving.voxels
-    places = Image(unit_points(moving.grid, knots, field_image(grid_to_moving).values), knots)
-    for slices, slab in grid.slabs(_SLAB_VOXELS):
-        unit = regrid(places.around(slab.corners_mm()), slab).values
-        values = sample_slab(source, unit)
-        values.masked_fill_(unit.abs_().amax(0) > 1, AIR_HU)
-        yield slices, (values.round_() if dtype.kind == "i" else values).numpy().astype(dtype)
+
+    def pull(piece: tuple[slice, Grid]) -> None:
+        slices, slab = piece
+        knots = field.around(slab.corners_mm())
+        # The fewer slices a tall image has, the more exact it is.
+        depths = displaced(knots, np.linalg.inv(moving.grid.index_to_lps_matrix))[2].clamp_(0, len(source) - 1)
+        first, stop = int(depths.min()), min(int(depths.max()) + 2, len(source))
+        part = Image(source[first:stop], moving.grid.box((0, 0, first), (*moving.grid.size[:2], stop)))
+        tall = TallImage(part)
+        places = regrid(Image(displaced(knots, tall.from_lps), knots.grid), slab).values
+        beyond = tall.beyond(places)
+        values = tall.at(places).masked_fill_(beyond, AIR_HU)
+        voxels = (values.round_() if dtype.kind == "i" else values).numpy().astype(dtype, copy=False)
+        with taking:
+            take(slices, voxels)
+
+    each(pull, grid.slabs(_SLAB_VOXELS))

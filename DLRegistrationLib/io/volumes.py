@@ -139,11 +139,17 @@ def _unsheared(image: sitk.Image, outside: float) -> sitk.Image:
     return resampled(image, grid, sitk.Transform(), outside)
 
 
+class _Pixels:
+    """Keeps an image's voxels for numpy, uncopied. SimpleITK gives whoever changes the image later a copy."""
+
+    def __init__(self, image: sitk.Image) -> None:
+        self.__array_interface__ = sitk.GetArrayViewFromImage(image).__array_interface__
+        self._sharing = sitk.Image(image)
+
+
 def volume_of(image: sitk.Image) -> LoadedVolume:
     grid = Grid(image.GetSize(), image.GetSpacing(), image.GetOrigin(), image.GetDirection())
-    view = sitk.GetArrayViewFromImage(image)
-    # A read-only copy. Numpy's own copy asks for huge pages, which can stall for a third of a rigid registration.
-    return LoadedVolume(np.ndarray(view.shape, view.dtype, view.tobytes()), grid)
+    return LoadedVolume(np.asarray(_Pixels(image)), grid)
 
 
 def image_of(volume: Volume) -> sitk.Image:

@@ -3,6 +3,7 @@
 from functools import lru_cache
 from pathlib import Path
 
+import numpy as np
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
@@ -47,7 +48,7 @@ def read_network(path: Path) -> Network:
         raise InputError(f"{path} is damaged: its weights cannot be read.") from error
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"The weights in {path} do not fit the architecture that it names.") from error
-    if not all(weights.isfinite().all() for weights in network.parameters()):
+    if not all(np.isfinite(weights.detach().numpy()).all() for weights in network.parameters()):
         raise InputError(f"The weights in {path} are not all finite numbers.")
     return network
 

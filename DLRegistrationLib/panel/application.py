@@ -15,8 +15,6 @@ from ..scene.nodes import Node
 from ..worker.client import Interpreter
 
 _OTHER_PYTHON = "DLRegistration/Python"  # in the application's settings: a scene must never name a program to run
-# Threads that spin for long are several times slower while Slicer renders. Never spinning is twice as slow always.
-_SHARING_CORES = {"GOMP_SPINCOUNT": "10000"}
 
 
 def process_events() -> None:
@@ -70,7 +68,7 @@ def interpreter() -> Interpreter:
     environment = slicer.util.startupEnvironment() if other_python() else os.environ
     if not python:
         raise WorkerError("PythonSlicer was not found. Start Slicer by its launcher.")
-    return python, {**_SHARING_CORES, **environment}
+    return python, environment
 
 
 def pip_install(arguments: list[str], constraints: Path) -> None:

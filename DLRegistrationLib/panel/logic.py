@@ -29,7 +29,7 @@ _PAIR_OPTIONS = {"start", "ignore_patient_id"}
 
 
 class Logic:
-    """Options are those of the library's functions: focus, roi, bone_only, refine, model, device and progress."""
+    """Options are those of the library's functions: focus, roi, bone_only, quick, refine, model, device, progress."""
 
     getParameterNode: Callable[[], Node]  # from Slicer's base class
     _display: ClassVar[Display | None] = None
@@ -126,7 +126,7 @@ class Logic:
 
     def start_4dct(self, phases: Node | Sequence[Node], reference: Any = None, **options: Any) -> Task[Result]:
         scans = phases_of(phases)
-        own = {"segmentation", "left_out", *(_PAIR_OPTIONS if len(scans) == 2 else ())}
+        own = {"segmentation", "left_out", "quick", *(_PAIR_OPTIONS if len(scans) == 2 else ())}
         if reference is None and options.get("segmentation"):
             raise InputError("Give the phase that the segmentation was drawn on as the reference.")
         if reference is None:

@@ -47,12 +47,15 @@ class OptionsSection:
         tip = "Without it you get the network's own estimate, which is less accurate."
         self._refine = check_box("refine", "Refine the network's estimate", lambda on: settings.update(refine=on), tip)
         form.addRow(self._refine)
+        tip = "Takes under half the time, and is less precise."
+        self._quick = check_box("quick", "Quick", lambda on: settings.update(quick=on), tip)
+        form.addRow(self._quick)
 
     def options(self) -> dict[str, Any]:
         settings = self._settings
         options = {"device": settings["device"], "refine": settings["refine"]}
         if self._selection.workflow() != "rigid":
-            return options
+            return options | {"quick": settings["quick"]}
         focus = self._chosen_focus()
         if focus is None:
             raise InputError("The box or segment to match has been removed. Choose again under Options.")
@@ -67,6 +70,7 @@ class OptionsSection:
             f"Match: {self._focus.widget.currentText}.": is_rigid and settings["focus"] != next(iter(_FOCUSES)),
             "Bone only.": is_rigid and settings["bone_only"],
             "Starts from a REG.": is_rigid and self._chosen_start(),
+            "Quick.": not is_rigid and settings["quick"] and settings["refine"],
             "No refinement.": not settings["refine"],
         }
         return " ".join(text for text, applies in changes.items() if applies)
@@ -85,6 +89,9 @@ class OptionsSection:
         automatic = f"Automatic ({ready.gpu or 'CPU'})" if ready else "Automatic"
         self._device.offer([("auto", automatic), ("cpu", "CPU")], settings["device"])
         self._refine.setChecked(settings["refine"])
+        self._quick.setChecked(settings["quick"])
+        self._quick.setVisible(self._selection.workflow() != "rigid")
+        self._quick.setEnabled(settings["refine"])
 
     def _box_target(self) -> None:
         with self._message.catching():

@@ -9,6 +9,7 @@ from ..compute.image import Image
 from .preprocessing import SOLID
 
 _SIDES = 32
+_ROW_STEP = 2
 _LEAST_CHANGE = 1e-4
 _MOST_CONSTANT_TISSUE = 0.25
 
@@ -20,16 +21,19 @@ def field_of_view(density: Image, margin_mm: float, at_grid_sides: bool = False)
     Where the record runs up to the grid's side there is no padding, and the margin holds only `at_grid_sides`.
     """
     values, (step_i, step_j, step_k) = density.values, density.grid.spacing_mm.tolist()
-    recorded = functional.pad(values.diff(dim=2).abs() > _LEAST_CHANGE, (0, 1))
+    values = values[:, ::_ROW_STEP]
+    recorded = functional.pad(values.diff(dim=2).abs_().gt_(_LEAST_CHANGE), (0, 1))
     beyond = 0 if at_grid_sides else 2 * abs(margin_mm)
     x, y = (
         step * torch.arange(n, device=values.device)
-        for step, n in ((step_i, values.shape[2]), (step_j, values.shape[1]))
+        for step, n in ((step_i, values.shape[2]), (step_j, density.values.shape[1]))
     )
-    left = torch.where(recorded, x, math.inf).amin(2)
-    right = torch.where(recorded, x, -math.inf).amax(2)
-    left, right = left - beyond * (left <= 0), right + beyond * (right >= x[-1] - 1.5 * step_i)
-    rows = y - beyond * (y <= 0) + beyond * (y >= y[-1])
+    is_any = recorded.amax(2) > 0
+    left = torch.where(is_any, x[-1] - (recorded * (x[-1] - x)).amax(2), math.inf)
+    right = torch.where(is_any, (recorded * x).amax(2), -math.inf)
+    left, right = left - beyond * (left < step_i / 2), right + beyond * (right >= x[-1] - 1.5 * step_i)
+    rows = y[::_ROW_STEP].clone()
+    rows[0], rows[-1] = -beyond, y[-1] + beyond
 
     angles = (torch.arange(_SIDES, device=values.device) + 0.5) * math.tau / _SIDES
     cos, sin = angles.cos(), angles.sin()
@@ -40,9 +44,10 @@ def field_of_view(density: Image, margin_mm: float, at_grid_sides: bool = False)
     limits = (reach[:, None] - y[:, None] * sin) / cos
     low = torch.where(cos < 0, limits, -math.inf).amax(2, keepdim=True)
     high = torch.where(cos > 0, limits, math.inf).amin(2, keepdim=True)
-    inside = (x >= low) & (x <= high)
+    # Masks stay floats, on which torch's CPU kernels are several times faster than on booleans.
+    inside = (x - (low + high) / 2).abs_().le_((high - low) / 2)
 
     # In a scan without noise, such as a digital phantom, being constant says nothing, and the outline is skin.
-    tissue = inside & (values > SOLID)
-    noiseless = (tissue & ~recorded).sum() >= _MOST_CONSTANT_TISSUE * tissue.sum()
-    return Image((inside | noiseless).float(), density.grid)
+    tissue = inside[::2, ::_ROW_STEP] * (values[::2] > SOLID)
+    noiseless = (tissue * recorded[::2]).sum() <= (1 - _MOST_CONSTANT_TISSUE) * tissue.sum()
+    return Image(inside.clamp_min_(noiseless.float()), density.grid)

@@ -1,19 +1,16 @@
 """Gauss-Newton steps on a displacement field: robust least squares on local contrast, with total variation."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from ..compute.filters import blur, local_contrast, regrid, slopes
+from ..compute.filters import blur, regrid, slopes
 from ..compute.image import Image, mixed
-from ..compute.sampling import sample, unit_points
+from ..compute.sampling import TallImage, displaced
 from ..geometry import Grid
 from .cells import Cells
 
-_WINDOW_VOXELS = 1.4
-_FLAT = 0.06
 _KNEE = 0.15  # strains below this are smoothed as by a spring; larger ones cost only in proportion
 _TREND_MM, _TREND_FREED = 8.0, 0.9  # even stretching, which every breath has, is nearly free
 _SOLVER_STEPS = 10
@@ -21,11 +18,6 @@ _SOLVER_STEPS = 10
 _OVERSHOOT, _MOMENTUM = 1.5, 0.3
 _PAIRS = ((0, 0), (1, 1), (2, 2), (0, 1), (0, 2), (1, 2))
 _NEIGHBOURHOOD_MM, _LEAST_LOCAL_CORRELATION = 10.0, 0.4
-
-
-def contrast_image(density: Image) -> Image:
-    spacing = density.grid.spacing_mm
-    return Image(local_contrast(density.values, _WINDOW_VOXELS * spacing.min() / spacing, _FLAT), density.grid)
 
 
 @dataclass(frozen=True)
@@ -44,23 +36,20 @@ class FixedSide:
         self.grid, self.knots, self.cells = fixed.grid, knots, Cells(region, knots)
         self.inside, self.values = self.cells.pick(region), self.cells.pick(fixed.values)
         per_mm = self.grid.direction / self.grid.spacing_mm
-        self.slopes = mixed(per_mm, self.cells.pick(slopes(fixed.values))) * self.inside
-
-    @cached_property
-    def tensors(self) -> Tensor:
-        """The fixed scan's slopes stand in for the moving scan's, so the data term's curvature is found once."""
-        return torch.cat([self.cells.gather((self.slopes[a] * self.slopes[b])[None]) for a, b in _PAIRS]) / _OVERSHOOT
+        self.slopes = mixed(per_mm, self.cells.pick(slopes(fixed.values))).mul_(self.inside)
+        # The fixed scan's slopes stand in for the moving scan's, so the data term's curvature is found once.
+        products = (self.cells.gather((self.slopes[a] * self.slopes[b])[None]) for a, b in _PAIRS)
+        self.tensors = torch.cat(list(products)) / _OVERSHOOT
 
 
 class FieldLevel:
     """One resolution of the problem. `moving` is NaN where nothing was seen."""
 
     def __init__(self, fixed: FixedSide, moving: Image) -> None:
-        self._fixed, self._moving, self._knots, self._cells = fixed, moving, fixed.knots, fixed.cells
+        self._fixed, self._moving, self._knots, self._cells = fixed, TallImage(moving), fixed.knots, fixed.cells
 
     def _warped(self, vectors_mm: Tensor) -> Tensor:
-        unit = self._cells.spread(unit_points(self._moving.grid, self._knots, vectors_mm))
-        return sample(self._moving.values, unit, "border")
+        return self._moving.at(self._cells.spread(displaced(Image(vectors_mm, self._knots), self._moving.from_lps)))
 
     def refine(self, field: Image, steps: int, smoothness: float) -> Image:
         vectors = regrid(field, self._knots).values

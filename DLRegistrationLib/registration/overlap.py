@@ -4,12 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from torch import Tensor
+from torch.nn import functional
 
-from ..compute.filters import blur, local_contrast, slopes
+from ..compute.filters import blur, local_contrast, regrid, slopes
 from ..compute.image import Image
-from ..compute.sampling import resample
+from ..compute.lanes import together
+from ..compute.sampling import TallImage
 from ..geometry import Grid, Rigid
 from .preprocessing import BASE_MM, SOLID, shrink
 
@@ -30,15 +31,19 @@ class Sight:
     def at(self, voxel_mm: float) -> "Sight":
         if voxel_mm <= BASE_MM:
             return self
-        seen = shrink(self.seen, voxel_mm)
-        weighted = shrink(Image(self.density.values * self.seen.values, self.density.grid), voxel_mm)
+        seen, weighted = together(
+            lambda: shrink(self.seen, voxel_mm),
+            lambda: shrink(Image(self.density.values * self.seen.values, self.density.grid), voxel_mm),
+        )
         return Sight(Image(weighted.values / seen.values.clamp_min(1e-3), seen.grid), seen)
 
     def on(self, grid: Grid, grid_to_scan: Rigid) -> tuple[Tensor, Tensor]:
         """The density, and whether it was seen, pulled onto any grid."""
-        both = Image(torch.stack([self.density.values, self.seen.values]), self.density.grid)
-        density, seen = resample(both, grid, grid_to_scan).values
-        return density, seen > 0.6
+        unseen_around = Image(functional.pad(self.seen.values, (1,) * 6), self.seen.grid.widened(1))
+        return together(
+            lambda: TallImage(self.density).on(grid, grid_to_scan),
+            lambda: TallImage(unseen_around).on(grid, grid_to_scan) > 0.6,
+        )
 
 
 def contrast_of(density: Tensor, seen: Tensor, grid: Grid) -> Tensor:
@@ -57,14 +62,23 @@ class Overlap:
         self.density = fixed.density.around(corners_mm)
         self.grid = self.density.grid
         moved, seen = moving.on(self.grid, fixed_to_moving)
-        self.seen = seen & (fixed.seen.around(corners_mm).values > 0.6)
-        self.fixed, moved = contrast_of(torch.stack([self.density.values, moved]), self.seen, self.grid)
+        self.seen = seen & (regrid(fixed.seen, self.grid).values > 0.6)
         # Interpolation spreads NaN, which keeps every sample and slope clear of what was not seen.
-        self.moving = moved.masked_fill_(~self.seen, torch.nan)
-        self.slopes = slopes(self.fixed.masked_fill(~self.seen, torch.nan))
-        # A couch or mask is too thin to count as bulk. It does not move with the patient.
-        bulk = blur(self.density.values.clamp_max(1), _BULK_MM / self.grid.spacing_mm) > _BULK_DENSITY
-        self.edge_strength = self.slopes.square().sum(0).nan_to_num_(0).mul_(self.seen & bulk)
+        share = self.seen.float()
+        unseen = share.reciprocal().mul_(0)
+
+        def edges() -> tuple[Tensor, Tensor]:
+            values = contrast_of(self.density.values, share, self.grid)
+            return values, slopes(values + unseen)
+
+        def others() -> tuple[Tensor, Tensor]:
+            # A couch or mask is too thin to count as bulk. It does not move with the patient.
+            bulk = blur(self.density.values.clamp_max(1), _BULK_MM / self.grid.spacing_mm).gt_(_BULK_DENSITY)
+            return contrast_of(moved, share, self.grid).add_(unseen), bulk.mul_(share)
+
+        (self.fixed, self.slopes), (self.moving, usable) = together(edges, others)
+        i, j, k = self.slopes
+        self.edge_strength = (i * i).addcmul_(j, j).addcmul_(k, k).nan_to_num_(0).mul_(usable)
 
     def tissue_mm(self, region: Region | None) -> np.ndarray:
         """The (n, 3) centres of a region's solid voxels."""

@@ -20,6 +20,7 @@ SLABS_MM = {  # heights above the skull base
     "shoulders": (-math.inf, -120.0),
 }
 _BONE_DENSITY = 1.15
+_NEAR_NECK_SHARE, _NEAR_NECK_MM = 0.2, 15.0  # whichever is less
 
 
 def slab(base: SkullBase, heights_mm: tuple[float, float], like: Tensor) -> Region:
@@ -31,6 +32,12 @@ def slab(base: SkullBase, heights_mm: tuple[float, float], like: Tensor) -> Regi
         return (height >= heights_mm[0]) & (height < heights_mm[1])
 
     return region
+
+
+def clear_of_neck(base: SkullBase, head_mm: np.ndarray, like: Tensor) -> Region:
+    """The head without its lowest part, where the plane is uncertain and the jaw's joint and the atlas move."""
+    height_mm = np.quantile((head_mm - base.point_mm) @ base.up, _NEAR_NECK_SHARE)
+    return slab(base, (min(float(height_mm), _NEAR_NECK_MM), math.inf), like)
 
 
 def near_bone(region: Region | None, density: Image) -> Region:

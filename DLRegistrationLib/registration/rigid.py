@@ -1,10 +1,12 @@
 """Rigid registration of a CBCT to its planning CT."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
 
+from ..compute.lanes import each, lanes, together
 from ..couch.local_match import LocalMatch, six_points_like
 from ..geometry import Rigid, Volume
 from ..networks.loading import RigidNetwork, device_of
@@ -13,7 +15,7 @@ from . import regions
 from .field_of_view import field_of_view
 from .local_refinement import local_field
 from .overlap import Overlap, Region, Sight
-from .preprocessing import prepare
+from .preprocessing import Scan, prepare, shrink
 from .rigid_network import NetworkViews, SkullBase
 from .rigid_refinement import fit_rigid
 from .search import SEARCH_MM, best_start, correlation_starts
@@ -45,9 +47,35 @@ class _Part:
     region: Region | None  # None is everywhere
     tissue_mm: np.ndarray
     fixed_to_moving: Rigid
+    core: Region | None = None  # of a head: what lies well clear of the neck
 
 
-@torch.inference_mode()
+@dataclass(frozen=True)
+class _Levels:
+    """A scan at the three resolutions that it is matched at."""
+
+    scan: Scan
+    fine: Sight
+    middle: Sight
+    coarse: Sight
+
+    @classmethod
+    def of_ct(cls, volume: Volume, device: torch.device) -> "_Levels":
+        """It sees the whole cross-section, so its outline is skin, and is kept with a margin that need not be exact."""
+        scan = prepare(volume, device)
+        density = shrink(scan.base, _MIDDLE_MM)
+        middle = Sight(density, field_of_view(density, -_CBCT_RIM_MM))
+        return cls(scan, Sight(scan.base, middle.seen), middle, middle.at(SEARCH_MM))
+
+    @classmethod
+    def of_cbct(cls, volume: Volume, device: torch.device) -> "_Levels":
+        scan = prepare(volume, device)
+        fine = Sight(scan.base, field_of_view(scan.base, _CBCT_RIM_MM, at_grid_sides=True))
+        middle = fine.at(_MIDDLE_MM)
+        return cls(scan, fine, middle, middle.at(SEARCH_MM))
+
+
+@lanes()
 def register(
     fixed_volume: Volume,
     moving_volume: Volume,
@@ -61,23 +89,23 @@ def register(
 ) -> Outcome:
     """Without a network it is the refinement alone, on the CPU. If the `start` leads nowhere, it searches."""
     progress(0.05, "Preparing the scans")
-    scans = [prepare(volume, device_of(network)) for volume in (fixed_volume, moving_volume)]
-    fixed, moving = (scan.base for scan in scans)
-    # A planning CT sees the whole cross-section, so its outline is skin and is kept.
-    fine = Sight(fixed, field_of_view(fixed, -10)), Sight(moving, field_of_view(moving, _CBCT_RIM_MM, True))
-    middle = fine[0].at(_MIDDLE_MM), fine[1].at(_MIDDLE_MM)
-    coarse = middle[0].at(SEARCH_MM), middle[1].at(SEARCH_MM)
+    device = device_of(network)
+    fixed, moving = together(
+        lambda: _Levels.of_ct(fixed_volume, device), lambda: _Levels.of_cbct(moving_volume, device)
+    )
+    fine, middle, coarse = (fixed.fine, moving.fine), (fixed.middle, moving.middle), (fixed.coarse, moving.coarse)
 
     progress(0.3, "Running the network")
-    views = NetworkViews(network, *scans)
-    roi_region, roi_centre_mm = regions.masked(roi, fixed.values) if roi else (None, None)
-    start, *other_starts = [start] if start else correlation_starts(*coarse)
-    start = views.first_estimate(start)
-    rival = 0.0
-    if refine:
-        start, rival = best_start(fine, coarse, [start, *other_starts])
-    view, base = views.survey(start, roi_centre_mm)
-    overlap = Overlap(*middle, start)
+    starts, views = together(
+        lambda: [start] if start else correlation_starts(*coarse),
+        lambda: NetworkViews(network, fixed.scan, moving.scan),
+    )
+    roi_region, roi_centre_mm = regions.masked(roi, fixed.scan.base.values) if roi else (None, None)
+    estimate = partial(views.first_estimate, starts[0])
+    start, rival = (
+        best_start((fixed.middle, moving.fine), coarse, [estimate, *starts[1:]]) if refine else (estimate(), 0.0)
+    )
+    (view, base), overlap = together(lambda: views.survey(start, roi_centre_mm), lambda: Overlap(*middle, start))
     if roi_region:
         parts = [_Part("region of interest", roi_region, overlap.tissue_mm(roi_region), start)]
     else:
@@ -86,28 +114,37 @@ def register(
     doubts = [NO_HEAD] if main.region is None and focus != "whole" else []
     if bone_only:
         for part in parts:
-            part.region = regions.near_bone(part.region, fixed)
-    # The network knows heads and necks. Elsewhere it would spoil a start that has already been fitted.
-    if not refine or main.name == "head":
-        for part in parts:
-            part.fixed_to_moving = views.improve(view, part.region, start, passes=1 if refine else 4)
+            part.region = regions.near_bone(part.region, fixed.scan.base)
 
-    if refine:
-        progress(0.6, "Refining")
-        _refine(parts, overlap)
-        _refine(parts, Overlap(*fine, main.fixed_to_moving), skull_alone=True)
+    def place(part: _Part) -> None:
+        # The network knows heads and necks. Elsewhere it would spoil a start that has already been fitted.
+        if not refine or main.name == "head":
+            part.fixed_to_moving = views.improve(view, part.region, start, passes=1 if refine else 4)
+        if refine:
+            _refine(part, overlap)
+
+    progress(0.6, "Refining" if refine else "Running the network")
+    each(place, parts)
+
+    def refine_finely() -> None:
+        if refine:
+            finer = Overlap(*fine, placed)
+            each(lambda part: _refine(part, finer, precisely=True), parts)
+
+    placed = main.fixed_to_moving
+    overlap = together(refine_finely, lambda: Overlap(*middle, placed))[1]
 
     progress(0.9, "Checking the match")
-    overlap = Overlap(*middle, main.fixed_to_moving)
-    evidence = _evidence(main, overlap, middle, rival)
-    doubts += rigid_doubts(main.name, evidence, bone_only)
     for part in parts[1:]:
         if lost := lost_part_doubts(part.name, _best_agreement(overlap, part)):
             parts.remove(part)
             doubts += lost
-    local = _local_match(parts, focus, overlap, base)
+    evidence, local = together(
+        lambda: _evidence(main, overlap, middle, rival), lambda: _local_match(parts, focus, overlap, base)
+    )
+    doubts += rigid_doubts(main.name, evidence, bone_only)
     if any(doubt is not NO_HEAD for doubt in doubts):
-        doubts += unlike_ct_doubts(scans)
+        doubts += unlike_ct_doubts((fixed.scan, moving.scan))
     return Outcome(_blend(parts, focus), doubts, vars(evidence), view.centre_mm, local)
 
 
@@ -117,7 +154,7 @@ def _local_match(parts: list[_Part], focus: str, overlap: Overlap, base: SkullBa
         return None
     missing = {"head", "neck"} - {part.name for part in parts}
     others = [part for part in (_head_and_neck(overlap, base, FOCUSES[0]) if missing else ()) if part.name in missing]
-    _refine(others, overlap)
+    each(lambda part: _refine(part, overlap), others)
     lost = [part for part in others if _best_agreement(overlap, part) < LEAST_PART_AGREEMENT]
     fits = [(part.tissue_mm, None if part in lost else part.fixed_to_moving) for part in parts + others]
     field, seen = local_field(overlap, fits)
@@ -146,16 +183,16 @@ def _head_and_neck(overlap: Overlap, base: SkullBase | None, focus: str) -> list
         if len(tissue_mm) * overlap.grid.voxel_mm3 / 1000 >= _LEAST_PART_ML:
             parts.append(_Part(name, region, tissue_mm, overlap.start))
         elif name == "head":
-            break
+            return []
+    parts[0].core = regions.clear_of_neck(base, parts[0].tissue_mm, overlap.density.values)
     return parts
 
 
-def _refine(parts: list[_Part], overlap: Overlap, skull_alone: bool = False) -> None:
-    for part in parts:
-        region = regions.near_bone(part.region, overlap.density) if skull_alone and part.name == "head" else part.region
-        part.fixed_to_moving = fit_rigid(
-            overlap, region, part.fixed_to_moving, _MOST_STEPS, _MOST_POINTS
-        ).fixed_to_moving
+def _refine(part: _Part, overlap: Overlap, precisely: bool = False) -> None:
+    region = regions.near_bone(part.core, overlap.density) if precisely and part.core else part.region
+    part.fixed_to_moving = fit_rigid(
+        overlap, region, part.fixed_to_moving, _MOST_STEPS, _MOST_POINTS, precisely
+    ).fixed_to_moving
 
 
 def _agreement(overlap: Overlap, region: Region | None, part: _Part) -> float:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from ..anatomy.skull import skull_base_mm
+from ..compute.lanes import each
 from ..compute.sampling import resample
 from ..geometry import Grid, Rigid, Volume
 from ..networks.loading import RigidNetwork
@@ -41,7 +42,7 @@ class NetworkViews:
         self._network = network
         self._size: ArrayLike = network.view_size if network else 1
         self._voxel_mm: ArrayLike = network.voxel_mm if network else _THRESHOLD_MM
-        self._fixed, self._moving = fixed.at(self._voxel_mm), moving.at(self._voxel_mm)
+        self._fixed, self._moving = each(lambda scan: scan.at(self._voxel_mm), (fixed, moving))
 
     def middle(self, fixed_to_moving: Rigid) -> Grid:
         """The view of the middle of the overlap."""

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..compute.image import as_tensor, mixed
-from ..compute.sampling import lps_to_unit, sample
+from ..compute.image import Image, as_tensor, mixed
+from ..compute.sampling import TallImage
 from ..geometry import Rigid
 from ..geometry.transforms import nearest_rotation
 from .overlap import Overlap, Region
@@ -26,7 +26,14 @@ class Fit:
     support: float  # grows with both the match and the overlap, to rank fits at one level
 
 
-def fit_rigid(overlap: Overlap, region: Region | None, fixed_to_moving: Rigid, steps: int, most_points: int) -> Fit:
+def fit_rigid(
+    overlap: Overlap,
+    region: Region | None,
+    fixed_to_moving: Rigid,
+    steps: int,
+    most_points: int,
+    precisely: bool = False,
+) -> Fit:
     """Improve a transform near the overlap's own, on the strongest edges of a region or of the whole overlap."""
     strength = overlap.edge_strength * region(overlap.grid) if region else overlap.edge_strength
     some = strength.flatten()[::7]
@@ -34,7 +41,7 @@ def fit_rigid(overlap: Overlap, region: Region | None, fixed_to_moving: Rigid, s
     chosen = (strength > weakest.clamp_min(_LEAST_SLOPE**2)).nonzero()
     if len(chosen) < _FEWEST_POINTS:
         return Fit(fixed_to_moving, 0, 0)
-    edges = _Edges(overlap, chosen)
+    edges = _Edges(overlap, chosen, precisely)
     to_moving = overlap.start.after(edges.from_centre)
     pose = edges.settle(
         as_tensor(to_moving.inverse().after(fixed_to_moving).after(edges.from_centre).matrix, strength), steps
@@ -53,19 +60,33 @@ class _Edges:
     That keeps float32 exact, and turns apart from shifts.
     """
 
-    def __init__(self, overlap: Overlap, chosen: Tensor) -> None:
+    def __init__(self, overlap: Overlap, chosen: Tensor, precisely: bool) -> None:
         (k, j, i), grid = chosen.T, overlap.grid
-        self._grid, self._moving, self._values = grid, overlap.moving, overlap.fixed[k, j, i]
+        self._grid, self._moving, self._values = grid, TallImage(Image(overlap.moving, grid)), overlap.fixed[k, j, i]
         indices = torch.stack([i, j, k]).float()
         middle = indices.mean(1).round()
         self.from_centre = Rigid(translation_mm=grid.index_to_lps(middle.cpu().numpy()))
-        self._to_unit = as_tensor((lps_to_unit(grid) @ self.from_centre.matrix)[:3], indices)
+        self._to_moving = as_tensor((self._moving.from_lps @ self.from_centre.matrix)[:3], indices)
         points_mm = mixed(grid.direction * grid.spacing_mm, indices - middle[:, None])
         self._points = torch.cat([points_mm, torch.ones_like(points_mm[:1])])
-        self._jacobian = self._by_motion(overlap.slopes[:, k, j, i])
+        slopes = overlap.slopes[:, k, j, i]
+        self._jacobian = self._by_motion(slopes)
+        # Ways in which the scans may differ without moving the fit: in gain and in offset.
+        self._differences = [self._values, self._points[3]]
+        if precisely:
+            # And in sharpness, or in where each puts an edge. Unheeded, these pull the fit towards the side that has more edges.
+            steepness, (rows, columns) = slopes.square().sum(0).sqrt(), grid.shape[1:]
+            flat, places = overlap.fixed.flatten(), (k * rows + j) * columns + i
+            along_i, along_j, along_k = (
+                flat[(places + step) % len(flat)] + flat[places - step] - 2 * self._values
+                for step in (1, columns, rows * columns)
+            )
+            self._differences += [along_i + along_j, along_k, steepness, steepness * overlap.density.values[k, j, i]]
 
-    def _moved(self, pose: Tensor, offset_mm: Tensor | float = 0) -> Tensor:
-        return sample(self._moving, self._to_unit @ pose @ (self._points + offset_mm), "border")
+    def _moved(self, pose: Tensor, offset_mm: Tensor | None = None) -> Tensor:
+        return self._moving.at(
+            self._to_moving @ pose @ (self._points if offset_mm is None else self._points + offset_mm)
+        )
 
     def _by_motion(self, slopes_per_voxel: Tensor) -> Tensor:
         """[6, n]: how an image at each point changes with each shift and turn."""
@@ -73,14 +94,13 @@ class _Edges:
         return torch.cat([slope, torch.linalg.cross(self._points[:3], slope, dim=0)])
 
     def settle(self, pose: Tensor, steps: int) -> Tensor:
-        # The last two rows let gain and offset differ between the scans without moving the fit.
-        jacobian = torch.cat([self._jacobian, self._values[None], self._points[3:]])
+        jacobian = torch.cat([self._jacobian, torch.stack(self._differences)])
         generators = as_tensor(_generators(), pose)
-        reach_mm = torch.cat([pose.new_ones(3), self._points[:3].norm(dim=0).mean().expand(3)])
+        reach_mm = torch.cat([pose.new_ones(3), self._points[:3].square().sum(0).sqrt().mean().expand(3)])
         velocity = torch.zeros_like(reach_mm)
         for count in range(1, steps + 1):
             residual = self._moved(pose) - self._values
-            weighted = jacobian * (1 + (residual / _OUTLIER).square()).reciprocal().nan_to_num(0)
+            weighted = jacobian * (residual / _OUTLIER).square_().add_(1).reciprocal_().nan_to_num_(0)
             normal = weighted @ jacobian.T
             normal.diagonal().mul_(1.001).add_(1e-3)  # a motion that the edges leave free must not run away
             step = torch.linalg.solve_ex(normal, weighted @ residual.nan_to_num(0)).result
@@ -105,8 +125,9 @@ class _Edges:
         voxel_steps = as_tensor(self._grid.index_to_lps_matrix.T[:3, :, None], pose)
         slopes = torch.stack([self._moved(pose, step) - self._moved(pose, -step) for step in voxel_steps]) / 2
         both = torch.cat([self._jacobian, self._by_motion(slopes)])
-        both = both[:, both.isfinite().all(0)].double()
-        if both.shape[1] < _FEWEST_POINTS:
+        is_seen = both.sum(0).isfinite()
+        both = both.nan_to_num_(0).mul_(is_seen).double()
+        if is_seen.sum() < _FEWEST_POINTS:
             return 0.0
         products = (both @ both.T).cpu().numpy()
         own, shared = products[:6, :6] + products[6:, 6:], products[:6, 6:] + products[6:, :6]

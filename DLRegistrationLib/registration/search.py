@@ -1,15 +1,18 @@
 """Where to start. The headers need not align the scans."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ..compute.lanes import each
 from ..geometry import Grid, Rigid
 from ..geometry.transforms import nearest_rotation
 from .overlap import Overlap, Sight, contrast_of
 from .rigid_refinement import Fit, fit_rigid
+
+Start = Rigid | Callable[[], Rigid]  # one that is slow to find is found while the others are fitted
 
 SEARCH_MM = 8.0
 _PEAKS = 3
@@ -48,7 +51,7 @@ def correlation_starts(fixed: Sight, moving: Sight, rotation: np.ndarray | None 
     return starts
 
 
-def best_start(fine: tuple[Sight, Sight], coarse: tuple[Sight, Sight], starts: list[Rigid]) -> tuple[Rigid, float]:
+def best_start(fine: tuple[Sight, Sight], coarse: tuple[Sight, Sight], starts: Sequence[Start]) -> tuple[Rigid, float]:
     """Fit coarsely from each start and from the headers, and keep the best. If none convinces, search harder.
 
     Each pair is fixed, then moving; `coarse` is at SEARCH_MM. Also returns how well the best match elsewhere
@@ -58,7 +61,7 @@ def best_start(fine: tuple[Sight, Sight], coarse: tuple[Sight, Sight], starts: l
     if best.agreement < _CONVINCING_AGREEMENT:
         # Shading can hide a poor CBCT's anatomy at the coarse scale, and a large turn can hide any.
         finer = fine[0].at(_RETRY_MM), fine[1].at(_RETRY_MM)
-        turned = [correlation_starts(*coarse, rotation)[0] for rotation in _other_rotations(*coarse)]
+        turned = each(lambda rotation: correlation_starts(*coarse, rotation)[0], _other_rotations(*coarse))
         best, rival = _best_fit(*finer, [best.fixed_to_moving, *correlation_starts(*finer), *turned])
     return best.fixed_to_moving, rival
 
@@ -67,10 +70,13 @@ def coarse_fit(fixed: Sight, moving: Sight, start: Rigid) -> Fit:
     return fit_rigid(Overlap(fixed, moving, start), None, start, steps=12, most_points=10_000)
 
 
-def _best_fit(fixed: Sight, moving: Sight, starts: list[Rigid]) -> tuple[Fit, float]:
-    fits = sorted((coarse_fit(fixed, moving, start) for start in starts), key=lambda fit: fit.support)
+def _best_fit(fixed: Sight, moving: Sight, starts: Sequence[Start]) -> tuple[Fit, float]:
+    def fitted(start: Start) -> Fit:
+        return coarse_fit(fixed, moving, start if isinstance(start, Rigid) else start())
+
+    fits = sorted(each(fitted, starts), key=lambda fit: fit.support)
     # The overlap changes as a fit moves, so the two best are fitted again on their new one.
-    fits[-2:] = (coarse_fit(fixed, moving, fit.fixed_to_moving) for fit in fits[-2:])
+    fits[-2:] = each(fitted, [fit.fixed_to_moving for fit in fits[-2:]])
     best = max(fits[-2:], key=lambda fit: fit.support)
     middle_mm = best.fixed_to_moving.inverse()(moving.density.grid.centre_mm)
     rivals = (

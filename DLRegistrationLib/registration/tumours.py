@@ -67,7 +67,8 @@ class Tumour:
         for stretch in _STRETCHES:
             fade_mm = np.maximum(_FADE_MM, stretch * slip_mm @ np.abs(part.grid.direction))
             distance = ndimage.distance_transform_edt(is_outside, (part.grid.spacing_mm / fade_mm)[::-1])
-            moved = unfolded(Image(part.values.lerp(shift_mm, as_tensor((1 - distance).clip(0), shares)), part.grid))
+            bent = part.values.lerp(shift_mm, as_tensor((1 - distance).clip(0), shares))
+            moved, _ = unfolded(Image(bent, part.grid))
             if ((moved.values - shift_mm) * shares).sum((1, 2, 3)).norm() < _CLOSE_MM * shares.sum():
                 break
         part.values.copy_(moved.values)

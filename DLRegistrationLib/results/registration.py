@@ -243,12 +243,16 @@ def warped_through(volume: Volume, grid: Grid, grid_to_volume: Rigid | Field) ->
     """As float32, with air where the volume does not reach."""
     warped = Volume(np.empty(grid.shape, np.float32), grid)
     upright = warped.canonical()
-    if isinstance(grid_to_volume, Rigid) or not np.allclose(
+    if isinstance(grid_to_volume, Field) and np.allclose(
         grid_to_volume.grid.direction, upright.grid.direction, atol=1e-7
     ):
-        return volume_of(resampled(image_of(volume), grid, sitk_transform(grid_to_volume), AIR_HU))
-    from ..compute.warping import warped_slabs
+        from ..compute.warping import warp_in_slabs
 
-    for slices, values in warped_slabs(volume, upright.grid, grid_to_volume, warped.voxels.dtype):
-        upright.voxels[slices] = values
+        warp_in_slabs(volume, upright.grid, grid_to_volume, warped.voxels.dtype, upright.voxels.__setitem__)
+        return warped
+    warped.voxels.fill(AIR_HU)
+    part = warped
+    if isinstance(grid_to_volume, Rigid):  # a CBCT covers a small part of its CT
+        part = warped.around(grid_to_volume.inverse()(volume.grid.corners_mm()))
+    part.voxels[:] = volume_of(resampled(image_of(volume), part.grid, sitk_transform(grid_to_volume), AIR_HU)).voxels
     return warped

@@ -22,6 +22,7 @@ _DEFAULTS: dict[str, Any] = {
     "segment": "",
     "bone_only": False,
     "refine": True,
+    "quick": False,
     "mode": "off",
     "before": False,
     "window": "all",

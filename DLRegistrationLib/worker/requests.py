@@ -71,6 +71,7 @@ def register_phase(
     is_last: bool,
     neighbour: "Finding | None",
     refine: bool = True,
+    quick: bool = False,
     model: str | None = None,
     device: str = "auto",
 ) -> "Finding":
@@ -82,7 +83,7 @@ def register_phase(
 
     scans = check_scan(loaded(fixed), "The fixed scan"), check_scan(loaded(moving), "The moving scan")
     check_one_patient(*scans)
-    registrar = _registrars.get(run) or PhaseRegistrar(scans[0], Engine("deformable", model, device), refine)
+    registrar = _registrars.get(run) or PhaseRegistrar(scans[0], Engine("deformable", model, device), refine, quick)
     _registrars.clear()
     _registrars.update({} if is_last else {run: registrar})
     return _shown(tell, partial(registrar.register, scans[1], neighbour, began=time.perf_counter()), fixed, moving)
@@ -95,7 +96,7 @@ def _shown(
     import torch
 
     from ..anatomy.tissue import padded_type
-    from ..compute.warping import warped_slabs
+    from ..compute.warping import warp_in_slabs
     from ..geometry import Field
     from ..results.finding import Finding
 
@@ -105,8 +106,7 @@ def _shown(
         torch.cuda.empty_cache()
     if isinstance(found.fixed_to_moving, Field):
         grid, dtype = fixed.volume.canonical().grid, padded_type(moving.volume.voxels.dtype)
-        for slab in warped_slabs(moving.volume, grid, found.fixed_to_moving, dtype):
-            tell("slab", *slab)
+        warp_in_slabs(moving.volume, grid, found.fixed_to_moving, dtype, partial(tell, "slab"))
     return found
 
 

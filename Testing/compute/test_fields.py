@@ -54,7 +54,8 @@ def test_unfolding_removes_every_fold_and_leaves_the_rest_alone(seed):
     vectors = np.random.default_rng(seed).normal(0, 0.02, (*grid.shape, 3))
     vectors[3:9, 3:9, 3:8] *= 150
     folded = field_of(vectors, grid)
-    mended = unfolded(folded)
+    mended, least = unfolded(folded)
+    assert least == pytest.approx(float(least_jacobian(mended).min()), abs=1e-5)
     assert sampled_jacobians(folded).min() < 0 < sampled_jacobians(mended).min()
     assert torch.equal(mended.values[..., 20:], folded.values[..., 20:])
 
@@ -79,8 +80,7 @@ def test_a_scan_warped_in_slabs_is_what_simpleitk_resamples(seed, monkeypatch):
     knots = grid.with_spacing(4).widened(1)
     field = Field((4 * np.sin(knots.points_mm() / 9)).astype(np.float32), knots)
     expected = sitk.GetArrayFromImage(resampled(image_of(moving), grid, sitk_transform(field)))
-    found = np.concatenate(
-        [voxels for _, voxels in warping.warped_slabs(moving, grid, field, padded_type(moving.voxels.dtype))]
-    )
+    found = np.full(grid.shape, np.nan)
+    warping.warp_in_slabs(moving, grid, field, padded_type(moving.voxels.dtype), found.__setitem__)
     assert 0.02 < (expected == -1000).mean() < 0.9
-    assert (np.abs(found - expected) > 0.2).sum() <= 1  # a point can lie on the very edge
+    assert (~(np.abs(found - expected) <= 0.2)).sum() <= 1  # a point can lie on the very edge
