@@ -1,5 +1,5 @@
 """python -m DLRegistrationLib is the same as dlreg."""
 
-from .cli import main
+from .cli import run
 
-raise SystemExit(main())
+run()

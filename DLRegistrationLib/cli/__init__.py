@@ -1,5 +1,6 @@
 """The command line, dlreg. It imports nothing heavy until its arguments are known to be good."""
 
+import gc
 import io
 import sys
 from collections import Counter
@@ -17,6 +18,14 @@ if TYPE_CHECKING:
     from ..results.registration import Registration
 
 _FAILED, _INTERRUPTED = 3, 130
+
+
+def run() -> None:
+    """As a program. Torch's import makes so many objects that collecting among them costs half a second in all."""
+    gc.set_threshold(50_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

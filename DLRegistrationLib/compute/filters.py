@@ -16,8 +16,8 @@ from ..geometry import Grid, Volume
 from .image import Image
 from .lanes import each
 
-_SLAB_VOXELS = 2**19  # small enough to stay in the processor's cache
-_CPU_BLOCK = 16
+_SLAB_VOXELS = 2**20  # small enough to stay in the processor's cache
+_CPU_BLOCK = 32
 
 Band = list[tuple[slice, slice, Tensor]]  # a matrix as the dense blocks along its diagonal: targets, sources, weights
 
@@ -30,7 +30,7 @@ def _band(sources: int, targets: int, first: float, step: float, sigma: float, d
     """
     positions = (first + step * np.arange(targets)).clip(0, sources - 1)
     # A GPU has arithmetic to spare, and pays for each call.
-    rows = _CPU_BLOCK if device.type == "cpu" and targets > 2 * _CPU_BLOCK else targets
+    rows = _CPU_BLOCK if device.type == "cpu" and targets > 1.5 * _CPU_BLOCK else targets
     band = []
     for start in range(0, targets, rows):
         here = positions[start : start + rows]

@@ -33,24 +33,26 @@ _NETWORKS: dict[str, dict[str, type[Network]]] = {
 def build_network(card: ModelCard) -> Network:
     """An untrained network of the card's architecture. One that names no network has its kind's first."""
     known, arguments = _NETWORKS[card.kind], dict(card.architecture)
-    network = known[arguments.pop("network", next(iter(known)))](**arguments)
+    return _channels_last(known[arguments.pop("network", next(iter(known)))](**arguments))
+
+
+def _channels_last(network: Network) -> Network:
     return network.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
 
 
 def read_network(path: Path) -> Network:
     card = read_card(path)
     try:
-        # The weights that a new network draws are thrown away, so the caller's random numbers must not move.
-        with torch.random.fork_rng(devices=[]), torch.device("cpu"):
+        with torch.device("meta"):  # so that no random weights are drawn only to be thrown away
             network = build_network(card)
-            network.load_state_dict(load_file(path))
+        network.load_state_dict({name: values.float() for name, values in load_file(path).items()}, assign=True)
     except SafetensorError as error:
         raise InputError(f"{path} is damaged: its weights cannot be read.") from error
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"The weights in {path} do not fit the architecture that it names.") from error
     if not all(np.isfinite(weights.detach().numpy()).all() for weights in network.parameters()):
         raise InputError(f"The weights in {path} are not all finite numbers.")
-    return network
+    return _channels_last(network)
 
 
 def shared_network(path: Path, device: torch.device) -> Network:

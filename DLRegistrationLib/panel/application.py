@@ -68,7 +68,7 @@ def interpreter() -> Interpreter:
     environment = slicer.util.startupEnvironment() if other_python() else os.environ
     if not python:
         raise WorkerError("PythonSlicer was not found. Start Slicer by its launcher.")
-    return python, environment
+    return python, dict(environment)
 
 
 def pip_install(arguments: list[str], constraints: Path) -> None:

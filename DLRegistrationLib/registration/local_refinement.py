@@ -11,15 +11,36 @@ from ..compute.fields import field_value, then_rigid
 from ..compute.filters import blur, regrid
 from ..compute.image import Image, as_tensor
 from ..compute.sampling import warp
+from ..couch.local_match import LocalMatch, six_points_like
 from ..geometry import Field, Grid, Rigid
+from ..options import FOCUSES
 from .field_refinement import FieldLevel, FixedSide
 from .overlap import Overlap
+from .parts import Part, head_and_neck, weighted_points
+from .rigid_evidence import best_agreement
+from .rigid_network import SkullBase
+from .verdict import LEAST_PART_AGREEMENT
 
 _CELL_VOXELS = 4
+_POINTS_TO_SHOW = 300
 _STEPS, _SMOOTHNESS = 4, 0.6
 
 
-def local_field(overlap: Overlap, parts: Sequence[tuple[np.ndarray, Rigid | None]]) -> tuple[Field, np.ndarray]:
+def local_match(parts: list[Part], focus: str, overlap: Overlap, base: SkullBase | None) -> LocalMatch | None:
+    """Of the head and the neck too, whatever parts were matched."""
+    if len(parts[0].tissue_mm) < 4:
+        return None
+    missing = {"head", "neck"} - {part.name for part in parts}
+    others = [part for part in (head_and_neck(overlap, base, FOCUSES[0]) if missing else ()) if part.name in missing]
+    others = [part.refined(overlap) for part in others]
+    lost = [part for part in others if best_agreement(overlap, part) < LEAST_PART_AGREEMENT]
+    fits = [(part.tissue_mm, None if part in lost else part.fixed_to_moving) for part in parts + others]
+    rng = np.random.default_rng(0)
+    regions_mm = {part.name: rng.choice(part.tissue_mm, _POINTS_TO_SHOW).round(1) for part in parts + others}
+    return LocalMatch(*_local_field(overlap, fits), regions_mm, six_points_like(*weighted_points(parts, focus)))
+
+
+def _local_field(overlap: Overlap, parts: Sequence[tuple[np.ndarray, Rigid | None]]) -> tuple[Field, np.ndarray]:
     """The field from fixed to moving, and how much was seen at each knot.
 
     Each part is some points and their fit. Around one that found no fit, nothing counts as seen.

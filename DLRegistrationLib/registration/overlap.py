@@ -12,12 +12,13 @@ from ..compute.image import Image
 from ..compute.lanes import together
 from ..compute.sampling import TallImage
 from ..geometry import Grid, Rigid
-from .preprocessing import BASE_MM, SOLID, shrink
+from .preprocessing import SOLID, shrink
 
 Region = Callable[[Grid], Tensor]  # which voxels of a grid in the fixed scan's space belong to it
 
 _WINDOW_VOXELS = 2.0
 _FLAT = 0.03
+SURROUNDINGS_MM = 12.0
 _BULK_MM, _BULK_DENSITY = 6.0, 0.3
 
 
@@ -29,7 +30,7 @@ class Sight:
     seen: Image
 
     def at(self, voxel_mm: float) -> "Sight":
-        if voxel_mm <= BASE_MM:
+        if voxel_mm <= self.density.grid.spacing_mm.min():
             return self
         seen, weighted = together(
             lambda: shrink(self.seen, voxel_mm),
@@ -46,8 +47,8 @@ class Sight:
         )
 
 
-def contrast_of(density: Tensor, seen: Tensor, grid: Grid) -> Tensor:
-    return local_contrast(density, _WINDOW_VOXELS * grid.spacing_mm.min() / grid.spacing_mm, _FLAT, seen.float())
+def contrast_of(density: Tensor, seen: Tensor, grid: Grid, window_voxels: float = _WINDOW_VOXELS) -> Tensor:
+    return local_contrast(density, window_voxels * grid.spacing_mm.min() / grid.spacing_mm, _FLAT, seen.float())
 
 
 class Overlap:
@@ -56,10 +57,20 @@ class Overlap:
     Both are normalised over the same voxels, so that neither scan's limits shift the other's edges.
     """
 
-    def __init__(self, fixed: Sight, moving: Sight, fixed_to_moving: Rigid) -> None:
+    def __init__(
+        self,
+        fixed: Sight,
+        moving: Sight,
+        fixed_to_moving: Rigid,
+        within_mm: np.ndarray | None = None,
+        window_voxels: float = _WINDOW_VOXELS,
+    ) -> None:
+        """It keeps to the surroundings of the (n, 3) points `within_mm`, if there are any."""
         self.start = fixed_to_moving
         corners_mm = fixed_to_moving.inverse()(moving.density.grid.corners_mm())
         self.density = fixed.density.around(corners_mm)
+        if within_mm is not None and len(within_mm):
+            self.density = self.density.around(within_mm, SURROUNDINGS_MM)
         self.grid = self.density.grid
         moved, seen = moving.on(self.grid, fixed_to_moving)
         self.seen = seen & (regrid(fixed.seen, self.grid).values > 0.6)
@@ -68,13 +79,13 @@ class Overlap:
         unseen = share.reciprocal().mul_(0)
 
         def edges() -> tuple[Tensor, Tensor]:
-            values = contrast_of(self.density.values, share, self.grid)
+            values = contrast_of(self.density.values, share, self.grid, window_voxels)
             return values, slopes(values + unseen)
 
         def others() -> tuple[Tensor, Tensor]:
             # A couch or mask is too thin to count as bulk. It does not move with the patient.
             bulk = blur(self.density.values.clamp_max(1), _BULK_MM / self.grid.spacing_mm).gt_(_BULK_DENSITY)
-            return contrast_of(moved, share, self.grid).add_(unseen), bulk.mul_(share)
+            return contrast_of(moved, share, self.grid, window_voxels).add_(unseen), bulk.mul_(share)
 
         (self.fixed, self.slopes), (self.moving, usable) = together(edges, others)
         i, j, k = self.slopes

@@ -26,7 +26,7 @@ class Scan:
     volume: Volume  # canonical, in stored values, cropped to the body
     air: float  # stored values
     water: float
-    base: Image  # density at about BASE_MM
+    base: Image  # density, usually at about BASE_MM
 
     def density(self, grid: Grid, sigma_mm: np.ndarray | float, densest: float = DENSEST) -> Image:
         """Density from the original voxels, for detail finer than `base` holds."""
@@ -35,9 +35,13 @@ class Scan:
     def at(self, voxel_mm: ArrayLike) -> Image:
         """Density from which a network's view with these voxels can be pulled in any orientation."""
         finest_mm = float(np.min(voxel_mm))
-        if 0.7 * finest_mm >= BASE_MM:
+        if finest_mm >= max(BASE_MM / 0.7, self.base.grid.spacing_mm.min()):
             return shrink(self.base, 0.7 * finest_mm)
         return self.density(level_grid(self.volume.grid, finest_mm), BLUR_VOXELS * finest_mm)
+
+    def around(self, points_mm: np.ndarray, margin_mm: float) -> Image:
+        """Density at BASE_MM, in the box that holds the points."""
+        return self.density(level_grid(self.volume.around(points_mm, margin_mm).grid, BASE_MM), BLUR_VOXELS * BASE_MM)
 
     def carried(self, rigid: Rigid) -> "Scan":
         """The same voxels, placed where a transform sends them."""
@@ -45,7 +49,8 @@ class Scan:
         return Scan(volume, self.air, self.water, Image(self.base.values, rigid.carry(self.base.grid)))
 
 
-def prepare(volume: Volume, device: torch.device) -> Scan:
+def prepare(volume: Volume, device: torch.device, base_mm: float = BASE_MM) -> Scan:
+    """A coarser base than the usual one serves only to get near, so it is made from every few voxels."""
     volume = volume.canonical()
     sparse = volume.thinned(6)
     sparse = Volume(np.ascontiguousarray(sparse.voxels), sparse.grid)
@@ -53,8 +58,8 @@ def prepare(volume: Volume, device: torch.device) -> Scan:
     solid = sparse.voxels > air + SOLID * (water - air)
     if solid.any():
         volume = volume.around(Volume(solid, sparse.grid).bounds_mm(), margin_mm=16)
-    grid = level_grid(volume.grid, BASE_MM)
-    return Scan(volume, air, water, _density(volume, air, water, DENSEST, grid, BLUR_VOXELS * BASE_MM, device))
+    grid, read = level_grid(volume.grid, base_mm), volume.thinned(0.6 * base_mm) if base_mm > BASE_MM else volume
+    return Scan(volume, air, water, _density(read, air, water, DENSEST, grid, BLUR_VOXELS * base_mm, device))
 
 
 def level_grid(grid: Grid, voxel_mm: float) -> Grid:

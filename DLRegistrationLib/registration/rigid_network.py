@@ -1,6 +1,7 @@
 """Running a rigid network: finding the head, and moving a region's transform pass by pass."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -8,7 +9,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from ..anatomy.skull import skull_base_mm
-from ..compute.lanes import each
+from ..compute.lanes import Shared, each
 from ..compute.sampling import resample
 from ..geometry import Grid, Rigid, Volume
 from ..networks.loading import RigidNetwork
@@ -39,7 +40,7 @@ class NetworkViews:
     """
 
     def __init__(self, network: RigidNetwork | None, fixed: Scan, moving: Scan) -> None:
-        self._network = network
+        self._network, self._looks = network, Shared()
         self._size: ArrayLike = network.view_size if network else 1
         self._voxel_mm: ArrayLike = network.voxel_mm if network else _THRESHOLD_MM
         self._fixed, self._moving = each(lambda scan: scan.at(self._voxel_mm), (fixed, moving))
@@ -55,7 +56,7 @@ class NetworkViews:
             return start
         view = self.middle(start)
         if isinstance(self._network, PoseNetwork):
-            return _after_pose(start, view, self._network(*self._pair([view], start))[0])
+            return _after_pose(start, view, self._network(*self._pair(view, start))[0])
         return self.improve(view, None, start, passes)
 
     def survey(self, fixed_to_moving: Rigid, towards_mm: np.ndarray | None = None) -> tuple[Grid, SkullBase | None]:
@@ -66,13 +67,14 @@ class NetworkViews:
             small = shrink(self._fixed, _THRESHOLD_MM)
             base_mm = skull_base_mm(Volume(small.values.cpu().numpy(), small.grid))
             return views[len(views) // 2], None if base_mm is None else SkullBase(base_mm, np.array([0, 0, 1.0]))
-        votes = self._look(self._network, views, fixed_to_moving)[0]
-        near = votes.near_base_logit > 0
-        counts = near.sum(1).tolist()
+        looks = each(partial(self._look, self._network, fixed_to_moving), views)
+        counts = [int((votes.near_base_logit > 0).sum()) for votes, _ in looks]
         best = int(np.argmax(counts))
         if counts[best] < _FEWEST_HEAD_TOKENS:
             return views[len(views) // 2], None
-        places_mm, heights_mm = (v[near[best]].cpu().double().numpy() for v in (votes.places_mm, votes.height_mm[best]))
+        votes = looks[best][0]
+        near = votes.near_base_logit[0] > 0
+        places_mm, heights_mm = (v[near].cpu().double().numpy() for v in (votes.places_mm, votes.height_mm[0]))
         return views[best], _plane(places_mm + views[best].centre_mm, heights_mm)
 
     def improve(self, view: Grid, region: Region | None, fixed_to_moving: Rigid, passes: int) -> Rigid:
@@ -81,7 +83,7 @@ class NetworkViews:
             return fixed_to_moving
         tokens = Grid(-(-view.size // PATCH_STRIDE), view.spacing_mm * PATCH_STRIDE, view.origin_mm)
         for _ in range(passes):
-            votes, shared = self._look(self._network, [view], fixed_to_moving)
+            votes, shared = self._look(self._network, fixed_to_moving, view)
             voters = region(tokens).flatten() if region else torch.ones_like(shared[0])
             if (voters & shared[0]).sum() < _FEWEST_VOTES:
                 break
@@ -91,15 +93,18 @@ class NetworkViews:
     def _view(self, centre_mm: np.ndarray) -> Grid:
         return Grid.centred(self._size, self._voxel_mm, centre_mm)
 
-    def _pair(self, views: list[Grid], fixed_to_moving: Rigid) -> tuple[Tensor, Tensor]:
-        fixed = torch.stack([resample(self._fixed, view).values for view in views])
-        return fixed, torch.stack([resample(self._moving, view, fixed_to_moving).values for view in views])
+    def _pair(self, view: Grid, fixed_to_moving: Rigid) -> tuple[Tensor, Tensor]:
+        return resample(self._fixed, view).values[None], resample(self._moving, view, fixed_to_moving).values[None]
 
-    def _look(self, network: VotingSwinNet, views: list[Grid], fixed_to_moving: Rigid) -> tuple[Votes, Tensor]:
-        """The votes, and which tokens are tissue in both scans."""
-        fixed, moving = self._pair(views, fixed_to_moving)
-        shared = torch.minimum(fixed, moving)[:, ::PATCH_STRIDE, ::PATCH_STRIDE, ::PATCH_STRIDE].flatten(1) > SOLID
-        return network(fixed, moving), shared
+    def _look(self, network: VotingSwinNet, fixed_to_moving: Rigid, view: Grid) -> tuple[Votes, Tensor]:
+        """The votes, and which tokens are tissue in both scans. One look serves the survey, the head and the neck."""
+
+        def look() -> tuple[Votes, Tensor]:
+            fixed, moving = self._pair(view, fixed_to_moving)
+            tokens = torch.minimum(fixed, moving)[:, ::PATCH_STRIDE, ::PATCH_STRIDE, ::PATCH_STRIDE]
+            return network(fixed, moving), tokens.flatten(1) > SOLID
+
+        return self._looks.get((view, fixed_to_moving), look)
 
     def _centres_mm(self, fixed_to_moving: Rigid) -> list[np.ndarray]:
         """Centres of the shared tissue at a few heights."""

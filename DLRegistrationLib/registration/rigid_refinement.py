@@ -1,5 +1,6 @@
 """Gauss-Newton steps on a rigid transform, and how well the scans agree after them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,8 +23,9 @@ _SETTLED_VOXELS = 0.003
 @dataclass(frozen=True)
 class Fit:
     fixed_to_moving: Rigid
-    agreement: float  # of the two scans' edges, along the direction of motion where they agree least; 1 is perfect
-    support: float  # grows with both the match and the overlap, to rank fits at one level
+    # These two are measured only when they are asked for.
+    agreement: Callable[[], float]  # of the scans' edges, along the motion where they agree least; 1 is perfect
+    support: Callable[[], float]  # grows with both the match and the overlap, to rank fits at one level
 
 
 def fit_rigid(
@@ -40,7 +42,7 @@ def fit_rigid(
     weakest = some.topk(min(len(some), most_points // 7), sorted=False).values.min()
     chosen = (strength > weakest.clamp_min(_LEAST_SLOPE**2)).nonzero()
     if len(chosen) < _FEWEST_POINTS:
-        return Fit(fixed_to_moving, 0, 0)
+        return Fit(fixed_to_moving, lambda: 0.0, lambda: 0.0)
     edges = _Edges(overlap, chosen, precisely)
     to_moving = overlap.start.after(edges.from_centre)
     pose = edges.settle(
@@ -49,8 +51,8 @@ def fit_rigid(
     matrix = pose.cpu().double().numpy()
     return Fit(
         to_moving.after(Rigid(nearest_rotation(matrix[:3, :3]), matrix[:3, 3])).after(edges.from_centre.inverse()),
-        edges.agreement(pose),
-        float(edges.correlation(pose) * (strength > _LEAST_SLOPE**2).sum().sqrt()),
+        lambda: edges.agreement(pose),
+        lambda: float(edges.correlation(pose) * (strength > _LEAST_SLOPE**2).sum().sqrt()),
     )
 
 
@@ -74,7 +76,7 @@ class _Edges:
         # Ways in which the scans may differ without moving the fit: in gain and in offset.
         self._differences = [self._values, self._points[3]]
         if precisely:
-            # And in sharpness, or in where each puts an edge. Unheeded, these pull the fit towards the side that has more edges.
+            # And in sharpness, or in where each puts an edge. Unheeded, these shift a fit by a tenth of a millimetre.
             steepness, (rows, columns) = slopes.square().sum(0).sqrt(), grid.shape[1:]
             flat, places = overlap.fixed.flatten(), (k * rows + j) * columns + i
             along_i, along_j, along_k = (

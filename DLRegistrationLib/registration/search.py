@@ -1,12 +1,13 @@
 """Where to start. The headers need not align the scans."""
 
 from collections.abc import Callable, Iterator, Sequence
+from operator import itemgetter
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..compute.lanes import each
+from ..compute.lanes import each, together
 from ..geometry import Grid, Rigid
 from ..geometry.transforms import nearest_rotation
 from .overlap import Overlap, Sight, contrast_of
@@ -32,16 +33,21 @@ def correlation_starts(fixed: Sight, moving: Sight, rotation: np.ndarray | None 
     turned = Grid.centred(
         np.ceil(np.ptp(span, axis=0) - 1e-3), grid.spacing_mm, grid.index_to_lps(span.mean(0)), grid.direction
     )
-    ours = contrast_of(fixed.density.values, fixed.seen.values > 0.6, grid)
-    density, seen = moving.on(turned, turn)
     shape = [-(-(a + b) // 8) * 8 for a, b in zip(grid.shape, turned.shape, strict=True)]
 
-    def correlated(a: Tensor, b: Tensor) -> Tensor:
-        return torch.fft.irfftn(torch.fft.rfftn(a, shape) * torch.fft.rfftn(b, shape).conj(), shape)
+    def of_fixed() -> list[Tensor]:
+        contrast = contrast_of(fixed.density.values, fixed.seen.values > 0.6, grid)
+        return [torch.fft.rfftn(values, shape) for values in (contrast, contrast * contrast)]
 
+    def of_moving() -> list[Tensor]:
+        density, seen = moving.on(turned, turn)
+        return [torch.fft.rfftn(values, shape).conj() for values in (contrast_of(density, seen, turned), seen.float())]
+
+    products, detail = each(
+        lambda pair: torch.fft.irfftn(pair[0] * pair[1], shape), zip(*together(of_fixed, of_moving), strict=True)
+    )
     # Dividing by the detail under the moving scan keeps it from being drawn to wherever the fixed scan has most.
-    detail = correlated(ours * ours, seen.float()).clamp_min(0) + _LEAST_DETAIL
-    scores = (correlated(ours, contrast_of(density, seen, turned)) * detail.rsqrt()).roll(turned.shape, (0, 1, 2))
+    scores = (products * (detail.clamp_min(0) + _LEAST_DETAIL).rsqrt()).roll(turned.shape, (0, 1, 2))
     starts = []
     for _ in range(_PEAKS):
         peak = np.array(np.unravel_index(int(scores.argmax()), shape))
@@ -51,18 +57,21 @@ def correlation_starts(fixed: Sight, moving: Sight, rotation: np.ndarray | None 
     return starts
 
 
-def best_start(fine: tuple[Sight, Sight], coarse: tuple[Sight, Sight], starts: Sequence[Start]) -> tuple[Rigid, float]:
-    """Fit coarsely from each start and from the headers, and keep the best. If none convinces, search harder.
+def best_start(
+    fine: tuple[Sight, Sight], coarse: tuple[Sight, Sight], starts: Sequence[Start], others: Sequence[Start] = ()
+) -> tuple[Rigid, float]:
+    """Fit coarsely from each start and from the headers, and keep the best. If none convinces, search harder,
+    and try the `others` too.
 
     Each pair is fixed, then moving; `coarse` is at SEARCH_MM. Also returns how well the best match elsewhere
     does, as a share of this one.
     """
     best, rival = _best_fit(*coarse, [*starts, Rigid()])
-    if best.agreement < _CONVINCING_AGREEMENT:
+    if best.agreement() < _CONVINCING_AGREEMENT:
         # Shading can hide a poor CBCT's anatomy at the coarse scale, and a large turn can hide any.
         finer = fine[0].at(_RETRY_MM), fine[1].at(_RETRY_MM)
         turned = each(lambda rotation: correlation_starts(*coarse, rotation)[0], _other_rotations(*coarse))
-        best, rival = _best_fit(*finer, [best.fixed_to_moving, *correlation_starts(*finer), *turned])
+        best, rival = _best_fit(*finer, [*others, best.fixed_to_moving, *correlation_starts(*finer), *turned])
     return best.fixed_to_moving, rival
 
 
@@ -71,20 +80,21 @@ def coarse_fit(fixed: Sight, moving: Sight, start: Rigid) -> Fit:
 
 
 def _best_fit(fixed: Sight, moving: Sight, starts: Sequence[Start]) -> tuple[Fit, float]:
-    def fitted(start: Start) -> Fit:
-        return coarse_fit(fixed, moving, start if isinstance(start, Rigid) else start())
+    def fitted(start: Start) -> tuple[float, Fit]:
+        fit = coarse_fit(fixed, moving, start if isinstance(start, Rigid) else start())
+        return fit.support(), fit
 
-    fits = sorted(each(fitted, starts), key=lambda fit: fit.support)
+    fits = sorted(each(fitted, starts), key=itemgetter(0))
     # The overlap changes as a fit moves, so the two best are fitted again on their new one.
-    fits[-2:] = each(fitted, [fit.fixed_to_moving for fit in fits[-2:]])
-    best = max(fits[-2:], key=lambda fit: fit.support)
+    fits[-2:] = each(fitted, [fit.fixed_to_moving for _, fit in fits[-2:]])
+    most, best = max(fits[-2:], key=itemgetter(0))
     middle_mm = best.fixed_to_moving.inverse()(moving.density.grid.centre_mm)
     rivals = (
-        fit
-        for fit in fits
+        support
+        for support, fit in fits
         if np.linalg.norm(fit.fixed_to_moving(middle_mm) - moving.density.grid.centre_mm) > _ELSEWHERE_MM
     )
-    return best, max((fit.support for fit in rivals), default=0) / max(best.support, 1e-6)
+    return best, max(rivals, default=0) / max(most, 1e-6)
 
 
 def _other_rotations(fixed: Sight, moving: Sight) -> Iterator[np.ndarray]:

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -204,10 +205,29 @@ class Registration(Finding):
     ) -> list[str]:
         """Into an empty folder. A 4DCT's phase gets its contours from the study, and has no report of its own."""
         began, notes = time.perf_counter(), [*self.fixed.records.notes, *self.moving.records.notes]
-        write_transform(self.fixed_to_moving, folder / "transform.h5")
-        doubted = distrust(self.fixed, self.warped_volume) if self.kind != "rigid" else None
-        write_volumes({"warped": self.warped_volume, "distrust": doubted}, folder)
-        self.fusion.save(folder / "fusion.png", compress_level=1)
+        warped = self.warped_volume
+        # These spend their time in libraries that let other threads run, as writing DICOM does not.
+        with ThreadPoolExecutor(2) as pool:
+            jobs = [
+                pool.submit(write_volumes, {"warped": warped}, folder),
+                pool.submit(lambda: self.fusion.save(folder / "fusion.png", compress_level=1)),
+                pool.submit(write_transform, self.fixed_to_moving, folder / "transform.h5"),
+            ]
+            if self.kind != "rigid":
+                jobs.append(pool.submit(lambda: write_volumes({"distrust": distrust(self.fixed, warped)}, folder)))
+            notes += self._write_carried(folder, dicom, phase_contours)
+        for job in jobs:
+            job.result()
+        if phase_contours is None:
+            from .pair_report import write_pair_report
+
+            write_pair_report(self, folder / "report.html", anonymous)
+        write_record(folder, self.record() | (more or {}), began)
+        return notes
+
+    def _write_carried(self, folder: Path, dicom: bool, phase_contours: Sequence[Structure] | None) -> list[str]:
+        """With the DICOM export, if there is to be one."""
+        notes = []
         carried = self.carried if phase_contours is None else {"moving": Records(phase_contours)}
         if dicom and (self.fixed.identity or self.moving.identity):
             from .dicom_export import write_pair
@@ -219,11 +239,6 @@ class Registration(Finding):
                 () if is_exported else records.structures, getattr(self, role).grid, folder / f"structures-on-{role}"
             )
             write_volumes({f"dose-{n}-on-{role}": dose.values for n, dose in enumerate(records.doses, 1)}, folder)
-        if phase_contours is None:
-            from .pair_report import write_pair_report
-
-            write_pair_report(self, folder / "report.html", anonymous)
-        write_record(folder, self.record() | (more or {}), began)
         return notes
 
 
