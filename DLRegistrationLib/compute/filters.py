@@ -40,7 +40,7 @@ def _band(sources: int, targets: int, first: float, step: float, sigma: float, d
         ramp = offsets * torch.special.ndtr(t) + sigma * torch.exp(-0.5 * t.square().clamp_max(100)) / math.tau**0.5
         weights = ramp.diff(n=2, dim=1)
         weights *= weights > 1e-5  # denormal numbers would slow the product tenfold
-        weights = (weights / weights.sum(1, keepdim=True)).to(device, torch.float32)
+        weights = (weights / weights.sum(1, keepdim=True)).float().to(device, non_blocking=True)
         band.append((slice(start, start + len(here)), slice(low, high), weights))
     return band
 

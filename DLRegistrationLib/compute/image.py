@@ -25,8 +25,8 @@ class Image:
 
 
 def as_tensor(array: np.ndarray, like: Tensor) -> Tensor:
-    """Cast float64 geometry, once it is composed, for use beside `like`."""
-    return torch.tensor(np.ascontiguousarray(array), dtype=torch.float32, device=like.device)
+    """Cast float64 geometry, once it is composed, for use beside `like`. The copy does not wait for a GPU's work."""
+    return torch.from_numpy(np.array(array, np.float32, order="C")).to(like.device, non_blocking=True)
 
 
 def mixed(matrix: np.ndarray, vectors: Tensor) -> Tensor:

@@ -35,7 +35,7 @@ class Stage:
     smoothness: float
 
 
-_LUNG_STAGES = (Stage(4, 14, 4, 0.2), Stage(3, 9, 5, 0.2), Stage(2, 8, 5, 0.08), Stage(1.3, 5, 5, 0.1))
+_LUNG_STAGES = (Stage(4, 14, 4, 0.2), Stage(3, 12, 5, 0.16), Stage(2, 8, 5, 0.08), Stage(1.3, 5, 5, 0.1))
 _BODY_STAGES = (Stage(8, 24, 4, 0.07), Stage(5, 15, 6, 0.07), Stage(3, 9, 6, 0.07))
 _QUICK_LUNG_STAGES = (Stage(4, 14, 4, 0.2), Stage(2.5, 9, 6, 0.12))
 _QUICK_BODY_STAGES = _BODY_STAGES[:2]

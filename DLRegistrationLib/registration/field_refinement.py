@@ -107,7 +107,7 @@ def _add_pull(total: Tensor, vectors: Tensor, springs: list[Tensor]) -> Tensor:
 
 def _solve(tensors: Tensor, springs: list[Tensor], force: Tensor) -> Tensor:
     """Conjugate gradients on (tensors + springs) x = force, with the diagonal as preconditioner."""
-    columns = [tensors[rows] for rows in ([0, 3, 4], [3, 1, 5], [4, 5, 2])]
+    columns = [torch.stack([tensors[row] for row in rows]) for rows in ((0, 3, 4), (3, 1, 5), (4, 5, 2))]
     diagonal = tensors[:3].clone()
     for axis, spring in enumerate(springs):
         for start in (0, 1):

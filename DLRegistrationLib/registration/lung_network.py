@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 import numpy as np
 import torch
@@ -17,6 +18,7 @@ from .preprocessing import FINEST, Scan, shrink
 Levels = Sequence[tuple[float, int]]  # voxel size in mm, passes
 
 _LUNG_MARGIN_VOXELS = 24
+_HALF_ON = ("cuda",)  # most CPUs would have to emulate half precision
 
 
 def no_field(like: Image) -> Image:
@@ -63,6 +65,7 @@ def network_field(
             warped, seen = warp(both, regrid(field, grid), "border").values
             # Where the moving scan saw nothing, the generator is shown no difference.
             pair = target[None], torch.lerp(target, warped, seen)[None]
-            vectors = (generator(*pair) - generator(*pair[::-1]))[0] / 2 if both_ways else generator(*pair)[0]
+            with torch.autocast(target.device.type, torch.float16) if target.device.type in _HALF_ON else nullcontext():
+                vectors = (generator(*pair) - generator(*pair[::-1]))[0] / 2 if both_ways else generator(*pair)[0]
             field = Image(field.values + mixed(grid.direction * voxel_mm, vectors), knots)
     return field

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import torch
@@ -17,6 +18,7 @@ _FEWEST_POINTS = 50
 _LEAST_SLOPE = 0.1  # per voxel; flatter places say nothing about position
 _OUTLIER = 0.5
 _MOMENTUM = 0.7
+_ROUND = 4  # steps
 _SETTLED_VOXELS = 0.003
 
 
@@ -74,7 +76,7 @@ class _Edges:
         slopes = overlap.slopes[:, k, j, i]
         self._jacobian = self._by_motion(slopes)
         # Ways in which the scans may differ without moving the fit: in gain and in offset.
-        self._differences = [self._values, self._points[3]]
+        differences = [self._values, self._points[3]]
         if precisely:
             # And in sharpness, or in where each puts an edge. Unheeded, these shift a fit by a tenth of a millimetre.
             steepness, (rows, columns) = slopes.square().sum(0).sqrt(), grid.shape[1:]
@@ -83,7 +85,9 @@ class _Edges:
                 flat[(places + step) % len(flat)] + flat[places - step] - 2 * self._values
                 for step in (1, columns, rows * columns)
             )
-            self._differences += [along_i + along_j, along_k, steepness, steepness * overlap.density.values[k, j, i]]
+            differences += [along_i + along_j, along_k, steepness, steepness * overlap.density.values[k, j, i]]
+        self._unknowns, self._is_near = torch.cat([self._jacobian, torch.stack(differences)]), precisely
+        self._reach_mm = torch.cat([middle.new_ones(3), points_mm.square().sum(0).sqrt().mean().expand(3)])
 
     def _moved(self, pose: Tensor, offset_mm: Tensor | None = None) -> Tensor:
         return self._moving.at(
@@ -96,23 +100,30 @@ class _Edges:
         return torch.cat([slope, torch.linalg.cross(self._points[:3], slope, dim=0)])
 
     def settle(self, pose: Tensor, steps: int) -> Tensor:
-        jacobian = torch.cat([self._jacobian, torch.stack(self._differences)])
-        generators = as_tensor(_generators(), pose)
-        reach_mm = torch.cat([pose.new_ones(3), self._points[:3].square().sum(0).sqrt().mean().expand(3)])
-        velocity = torch.zeros_like(reach_mm)
-        for count in range(1, steps + 1):
-            residual = self._moved(pose) - self._values
-            weighted = jacobian * (residual / _OUTLIER).square_().add_(1).reciprocal_().nan_to_num_(0)
-            normal = weighted @ jacobian.T
-            normal.diagonal().mul_(1.001).add_(1e-3)  # a motion that the edges leave free must not run away
-            step = torch.linalg.solve_ex(normal, weighted @ residual.nan_to_num(0)).result
-            step = -step[:6] / (1 + step[6]).clamp_min(0.6)
-            # Steps fall far short where the scans agree only in part, so they gather speed while they keep their way.
-            velocity = step + _MOMENTUM * velocity * ((step * velocity * reach_mm**2).sum() > 0)
-            pose = pose @ torch.linalg.matrix_exp(generators @ velocity)
-            if count % 4 == 0 and (velocity * reach_mm).norm() < _SETTLED_VOXELS * self._grid.spacing_mm.min():
+        """Between rounds of a few steps, which never wait for the device, one number says whether to stop."""
+        velocity = pose.new_zeros(6)
+        for _ in range(steps // _ROUND):
+            pose, velocity = self.round(pose, velocity)
+            if (velocity * self._reach_mm).norm() < _SETTLED_VOXELS * self._grid.spacing_mm.min():
                 break
         return pose
+
+    def round(self, pose: Tensor, velocity: Tensor) -> tuple[Tensor, Tensor]:
+        generators, identity = as_tensor(_generators(), pose), torch.eye(4, device=pose.device)
+        for count in range(_ROUND):
+            residual = self._moved(pose).sub_(self._values)
+            if count == 0 or not self._is_near:  # near the end, the weights hardly change
+                weighted = self._unknowns * (residual / _OUTLIER).square_().add_(1).reciprocal_().nan_to_num_(0)
+                normal = weighted @ self._unknowns.T
+                normal.diagonal().mul_(1.001).add_(1e-3)  # a motion that the edges leave free must not run away
+            step = torch.linalg.solve_ex(normal, weighted @ residual.nan_to_num_(0)).result
+            step = -step[:6] / (1 + step[6]).clamp_min(0.6)
+            # Steps fall far short where the scans agree only in part, so they gather speed while they keep their way.
+            velocity = step + _MOMENTUM * velocity * ((step * velocity * self._reach_mm**2).sum() > 0)
+            # Cayley's transform is exactly rigid, and unlike the matrix exponential reads nothing back from a GPU.
+            half = generators @ velocity / 2
+            pose = pose @ torch.linalg.solve_ex(identity - half, identity + half).result
+        return pose, velocity
 
     def correlation(self, pose: Tensor) -> Tensor:
         found = self._moved(pose)
@@ -136,6 +147,7 @@ class _Edges:
         return float(np.linalg.eigvals(np.linalg.solve(own + 1e-3 * np.eye(6), shared)).real.min())
 
 
+@cache
 def _generators() -> np.ndarray:
     """[4, 4, 6]: how a homogeneous matrix changes with each shift (mm) and turn (radians)."""
     generators = np.zeros((4, 4, 6))
