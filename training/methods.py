@@ -12,15 +12,15 @@ from DLRegistrationLib.compute.image import Image
 from DLRegistrationLib.geometry import Field, Rigid, Volume
 from DLRegistrationLib.networks.generator import CycleGenerator, FlowGenerator
 from DLRegistrationLib.networks.loading import shared_network
+from DLRegistrationLib.registration.chest import lungs_of
 from DLRegistrationLib.registration.deformable import NETWORK_LEVELS_ALONE
 from DLRegistrationLib.registration.lung_network import lung_crop, network_field, single_pass_field
 from DLRegistrationLib.registration.overlap import Sight
-from DLRegistrationLib.registration.preprocessing import prepare, shrink
+from DLRegistrationLib.registration.preprocessing import prepare
 from DLRegistrationLib.registration.rigid_network import NetworkViews
 
 from .alignment import header_start
 from .board import REGISTER
-from .made.breathing import lungs_of
 
 MODES = {
     "network": "the network by itself, from the headers, as in the papers",
@@ -48,8 +48,7 @@ class Contest:
 
     @cached_property
     def lungs(self) -> Volume:
-        small = shrink(self.fixed.base, 3)
-        return Volume(lungs_of(small).numpy(), small.grid)
+        return lungs_of(self.fixed.base)
 
     def box_mm(self) -> np.ndarray:
         """The corners of the papers' crops: the CBCT's field, or the lungs and 24 pixels."""

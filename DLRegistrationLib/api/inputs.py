@@ -8,7 +8,7 @@ import numpy as np
 from ..anatomy.tissue import AIR_HU
 from ..errors import InputError
 from ..geometry import Volume
-from ..io.landmarks import read_points
+from ..io.landmarks import check_inside, read_points
 from ..io.volumes import LoadedVolume, Source, Wanted, path_of, read_named
 from ..steps import finish
 
@@ -65,11 +65,8 @@ def paired_landmarks(landmarks: Any, fixed: Volume, moving: Volume) -> tuple[np.
         raise InputError(f"There are {len(fixed_mm)} landmarks on the fixed scan, and {len(moving_mm)} on the moving.")
     if len(sources) == 1 and np.array_equal(fixed_mm, moving_mm):
         raise InputError(f"{sources[0]} holds the landmarks of one scan. Give the other scan's too.")
-    for role, scan, points_mm in (("fixed", fixed, fixed_mm), ("moving", moving, moving_mm)):
-        if outside := np.flatnonzero(~scan.grid.widened(2).holds(points_mm)).tolist():
-            raise InputError(
-                f"Landmark {outside[0] + 1} lies outside the {role} scan. Is its file in RAS, or in voxels?"
-            )
+    check_inside(fixed_mm, fixed.grid, "fixed")
+    check_inside(moving_mm, moving.grid, "moving")
     return fixed_mm, moving_mm
 
 

@@ -37,7 +37,7 @@ def register_rigid(
 ) -> Registration:
     """Register a CBCT (`moving`) rigidly to its planning CT (`fixed`).
 
-    `focus` is "head-first" (the head, heeding the neck), "head" (the skull alone) or "whole" (all tissue alike).
+    `focus` is "head-first" (the head, heeding the neck), "head" (the head alone) or "whole" (all tissue alike).
     `roi` replaces it: a mask in the fixed scan's space, on any grid, whose positive voxels are matched; or the
     name of one of its structures, for a box around that.
     `bone_only` leaves out what is not at or beside bone. In Slicer, scans and mask may be nodes.

@@ -21,9 +21,7 @@ def linking(matches: list[StoredMatch], fixed: LoadedVolume, moving: LoadedVolum
     found: list[Rigid | Field] = []
     for match in matches:
         match fixed.identity and moving.identity and match.ends(fixed.identity, moving.identity):
-            case (Rigid() as to_fixed, Rigid() as to_moving):
-                found.append(to_moving.after(to_fixed.inverse()))
-            case (Rigid() as to_fixed, Field() as to_moving) if is_identity(to_fixed):
+            case (Rigid() as to_fixed, to_moving) if is_identity(to_fixed):
                 found.append(to_moving)
             case (Field() as to_fixed, Rigid() as to_moving) if is_identity(to_moving):
                 found.append(inverse_of(to_fixed, fixed.grid))

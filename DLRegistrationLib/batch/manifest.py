@@ -55,7 +55,9 @@ def _state(path: Path) -> list[tuple[str, int, int]]:
     )
 
 
-def read_jobs(manifest: Path, model: str | os.PathLike[str] | None, options: dict[str, Any], quick: bool) -> list[Job]:
+def read_jobs(
+    manifest: Path, model: str | os.PathLike[str] | None, options: dict[str, Any], quick: bool = False
+) -> list[Job]:
     """`model` serves the rows of its own kind, and `quick` the deformable ones."""
     models = {kind: find_model(name) for kind, name in DEFAULT_MODELS.items()}
     if model is not None:

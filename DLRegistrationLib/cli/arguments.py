@@ -95,7 +95,7 @@ def _add_match(command: argparse.ArgumentParser) -> None:
         "--focus",
         choices=FOCUSES,
         default=FOCUSES[0],
-        help="the head heeding the neck (default), the skull, or all alike",
+        help="the head heeding the neck (default), the head alone, or all alike",
     )
     add("--roi", metavar="MASK_OR_STRUCTURE", help="only this mask, or a box around this structure; replaces --focus")
     add("--bone-only", action="store_true", help="match only at and beside bone")

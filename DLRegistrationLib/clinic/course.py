@@ -52,7 +52,7 @@ def rigid_links(matches: Sequence[StoredMatch], ct: Identity, cbct: Identity) ->
     for match in matches:
         ends = None if match.is_ours else match.ends(ct, cbct)
         if ends and isinstance(ends[0], Rigid) and isinstance(ends[1], Rigid):
-            links.append((match.label, ends[1].after(ends[0].inverse())))
+            links.append((match.label, ends[1]))
     return links
 
 

@@ -47,6 +47,11 @@ def read_points(path: Path, role: str, scan: Grid | None = None) -> tuple[np.nda
     return points_mm, [""] * len(points_mm)
 
 
+def check_inside(points_mm: np.ndarray, scan: Grid, role: str) -> None:
+    if outside := np.flatnonzero(~scan.widened(2).holds(points_mm)).tolist():
+        raise InputError(f"Landmark {outside[0] + 1} lies outside the {role} scan. Is its file in RAS, or in voxels?")
+
+
 def _markups(path: Path, content: str) -> np.ndarray:
     try:
         (markups,) = json.loads(content)["markups"]

@@ -106,7 +106,9 @@ class StoredMatch:
     is_ours: bool
 
     def ends(self, fixed: Identity, moving: Identity) -> tuple[Rigid | Field, Rigid | Field] | None:
-        """The transforms from its own frame to each scan, if it links the two."""
+        """The transforms from its own frame to each scan, if it links the two. Two rigid ones are joined into one,
+        so that the first is the identity wherever the second leads from fixed to moving.
+        """
         found = [next((p for p in self.placements if p.names(scan)), None) for scan in (fixed, moving)]
         if found[0] is found[1]:
             return None
@@ -117,7 +119,12 @@ class StoredMatch:
             for placement, scan in zip(found, (fixed, moving), strict=True)
             if placement or (is_open and scan.frame_uid == self.frame_uid and not scan.is_cbct)
         ]
-        return (ends[0], ends[1]) if len(ends) == 2 else None
+        match ends:
+            case [Rigid() as to_fixed, Rigid() as to_moving]:
+                return Rigid(), to_moving.after(to_fixed.inverse())
+            case [to_fixed, to_moving]:
+                return to_fixed, to_moving
+        return None
 
 
 @dataclass(frozen=True, eq=False)

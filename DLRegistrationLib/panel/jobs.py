@@ -13,9 +13,10 @@ from ..geometry import Rigid
 from ..io.records import Identity, Records, SceneScan
 from ..options import Progress, no_progress, part_of
 from ..results.finding import Finding
+from ..scene.new_result import Registered, add_result
 from ..scene.nodes import Node
 from ..scene.regions import Region, mask_of
-from ..scene.results import MADE_HERE, Registered, Result, add_result
+from ..scene.results import MADE_HERE, Result
 from ..scene.rt_objects import fixed_to_moving, matches_of
 from ..scene.scans import Scan
 from ..scene.segments import segmentations_on, segments_of

@@ -10,7 +10,7 @@ from ..catalogue import find_model
 from ..clinic.correction import Correction
 from ..errors import InputError
 from ..options import Progress, no_progress
-from ..scene import comparisons, couch, measures
+from ..scene import comparisons, couch, markups, measures
 from ..scene.nodes import Node
 from ..scene.outgoing import change_wishes
 from ..scene.regions import Region
@@ -61,7 +61,7 @@ class Logic:
 
     def load_landmarks(self, path: PathLike, scan: Node, role: str = "fixed") -> Node:
         """A point list on a scan. `role` picks the columns of a table with both scans' points."""
-        return measures.load_points(Path(_absolute(path)), role, finish(Scan.of(scan, "The scan").stored()).grid)
+        return markups.load_points(Path(_absolute(path)), role, finish(Scan.of(scan, "The scan").stored()).grid)
 
     def load_course(self, folder: PathLike, series: str | None = None) -> list[Node]:
         """A folder's planning CT, and then its CBCTs in date order."""

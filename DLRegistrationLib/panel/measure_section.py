@@ -8,7 +8,7 @@ import numpy as np
 import qt
 from vtk.util import numpy_support
 
-from ..scene import measures
+from ..scene import markups, measures
 from ..scene.nodes import Node, offered
 from ..scene.results import Pair
 from ..scene.settings import Settings
@@ -79,7 +79,7 @@ class MeasureSection:
             with self._errors.catching():
                 if path and self._pair:
                     grid = (self._pair.result.fixed() if scan == "fixed" else self._pair.moving()).grid
-                    self._choose_points(scan, measures.load_points(Path(path), scan, grid))
+                    self._choose_points(scan, markups.load_points(Path(path), scan, grid))
 
         return load
 
@@ -93,7 +93,7 @@ class MeasureSection:
         self._settings.set_node("line", line)
 
     def _new_line(self) -> None:
-        self._choose_line(measures.add_line())
+        self._choose_line(markups.add_line())
 
 
 def _options(class_name: str) -> list[tuple[Node, str]]:

@@ -6,7 +6,7 @@ from typing import Any
 import qt
 
 from ..errors import InputError
-from ..scene.measures import add_box, add_box_at_target
+from ..scene.markups import add_box, add_box_at_target
 from ..scene.regions import regions
 from ..scene.rt_objects import matches_of
 from ..scene.selection import Selection
@@ -14,7 +14,7 @@ from ..scene.settings import Settings
 from ..worker.requests import Readiness
 from .widgets import Choice, Note, button, check_box, group, row, section
 
-_FOCUSES = {"head-first": "The head, heeding the neck", "head": "The skull alone", "whole": "Everything alike"}
+_FOCUSES = {"head-first": "The head, heeding the neck", "head": "The head alone", "whole": "Everything alike"}
 
 
 class OptionsSection:

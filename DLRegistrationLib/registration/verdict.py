@@ -56,7 +56,7 @@ def rigid_doubts(part: str, evidence: RigidEvidence, bone_only: bool) -> list[Do
         f"The edges in the {part} agree poorly ({evidence.agreement:.2f} of 1): the match may be wrong, the scans may "
         "show different patients or body parts, or the anatomy may leave one direction undetermined."
     )
-    # A head is matched on its skull, whatever weight has been lost. Elsewhere the bones alone leave a doubt.
+    # A skull vouches for a head, whatever weight has been lost. Elsewhere the bones alone leave a doubt.
     if part == "head":
         doubts = _unless_above(max(evidence.agreement, evidence.bone_agreement), 0.73, 0.35, poor)
     elif evidence.agreement < 0.2 <= evidence.bone_agreement:

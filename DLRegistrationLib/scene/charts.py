@@ -1,6 +1,7 @@
 """A result's tables and plots as nodes."""
 
 import itertools
+from collections.abc import Sequence
 
 import numpy as np
 import slicer
@@ -24,25 +25,40 @@ def put_chart(result: Result, role: str, plot: Plot) -> Node:
         for curves, is_dashed in ((plot.solid, False), (plot.dashed, True))
         for (name, curve), colour in zip(curves.items(), itertools.cycle(PLOT_COLOURS))
     ]
+    for number in range(len(lines), chart.GetNumberOfPlotSeriesNodes()):
+        for part in ("Curve", "Values"):
+            remove(result.node.GetNodeReference(f"{role}{part}{number}"))
+    series = []
+    for number, (name, (x, y), colour, is_dashed) in enumerate(lines):
+        table = result.add(f"{role}Values{number}", "vtkMRMLTableNode", f"{plot.title} {number + 1}")
+        fill_table(table, {"x": list(x), "y": list(y)})
+        series.append(one := put_series(result, f"{role}Curve{number}", name, table, ("x", "y"), colour))
+        one.SetLineStyle(one.LineStyleDash if is_dashed else one.LineStyleSolid)
+    x_title = f"{plot.x_title}: {', '.join(plot.ticks)}" if plot.ticks else plot.x_title
+    return fill_chart(chart, (plot.title, x_title, plot.y_title), series)
+
+
+def put_series(
+    result: Result, role: str, name: str, table: Node, columns: tuple[str, str], colour: Sequence[int]
+) -> Node:
+    series = result.add(role, "vtkMRMLPlotSeriesNode", name)
+    series.SetName(name)
+    series.SetAndObserveTableNodeID(table.GetID())
+    series.SetXColumnName(columns[0])
+    series.SetYColumnName(columns[1])
+    series.SetPlotType(series.PlotTypeScatter)
+    series.SetMarkerStyle(series.MarkerStyleCircle if table.GetNumberOfRows() <= 60 else series.MarkerStyleNone)
+    series.SetColor(*np.divide(colour, 255))
+    return series
+
+
+def fill_chart(chart: Node, titles: tuple[str, str, str], series: Sequence[Node]) -> Node:
+    """The titles are the chart's, and those of x and y."""
     with slicer.util.NodeModify(chart):
-        for number in range(len(lines), chart.GetNumberOfPlotSeriesNodes()):
-            for part in ("Curve", "Values"):
-                remove(result.node.GetNodeReference(f"{role}{part}{number}"))
-        chart.SetTitle(plot.title)
-        chart.SetXAxisTitle(f"{plot.x_title}: {', '.join(plot.ticks)}" if plot.ticks else plot.x_title)
-        chart.SetYAxisTitle(plot.y_title)
+        chart.SetTitle(titles[0])
+        chart.SetXAxisTitle(titles[1])
+        chart.SetYAxisTitle(titles[2])
         chart.RemoveAllPlotSeriesNodeIDs()
-        for number, (name, (x, y), colour, is_dashed) in enumerate(lines):
-            table = result.add(f"{role}Values{number}", "vtkMRMLTableNode", f"{plot.title} {number + 1}")
-            fill_table(table, {"x": list(x), "y": list(y)})
-            series = result.add(f"{role}Curve{number}", "vtkMRMLPlotSeriesNode", name)
-            series.SetName(name)
-            series.SetAndObserveTableNodeID(table.GetID())
-            series.SetXColumnName("x")
-            series.SetYColumnName("y")
-            series.SetPlotType(series.PlotTypeScatter)
-            series.SetLineStyle(series.LineStyleDash if is_dashed else series.LineStyleSolid)
-            series.SetMarkerStyle(series.MarkerStyleCircle if len(x) <= 60 else series.MarkerStyleNone)
-            series.SetColor(*np.divide(colour, 255))
-            chart.AddAndObservePlotSeriesNodeID(series.GetID())
+        for one in series:
+            chart.AddAndObservePlotSeriesNodeID(one.GetID())
     return chart

@@ -1,22 +1,17 @@
 """Checks that the user draws: a profile along a line, and the error at landmarks."""
 
-from pathlib import Path
-
 import numpy as np
 import slicer
 
 from ..errors import InputError
-from ..geometry import Grid, Volume
-from ..io.landmarks import read_points
-from ..options import BOX_MARGIN_MM
-from ..steps import finish
-from .nodes import Node, add_node, fill_table, nodes_of
+from ..geometry import Volume
+from .charts import fill_chart, put_series, put_table
+from .nodes import Node, fill_table
 from .results import Pair
-from .segments import segmentations_on, segments_of
 from .space import between_nodes, flipped, through
 
 _PROFILE_POINTS = 300
-_CURVES = {"Fixed": (0.8, 0.0, 0.8), "Moving, before": (0.6, 0.6, 0.6), "Moving, after": (0.0, 0.6, 0.0)}
+_CURVES = {"Fixed": (204, 0, 204), "Moving, before": (153, 153, 153), "Moving, after": (0, 153, 0)}
 
 
 def profile(pair: Pair, line: Node) -> Node:
@@ -28,25 +23,14 @@ def profile(pair: Pair, line: Node) -> Node:
     moved_mm = through(pair.transform.GetTransformFromParent(), points_mm)
     result, moving = pair.result, pair.moving()
     curves = _values(result.fixed(), points_mm), _values(moving, points_mm), _values(moving, moved_mm)
-    table = result.add("profile", "vtkMRMLTableNode", "Profile")
-    distances_mm = np.linalg.norm(points_mm - ends_mm[0], axis=1).tolist()
-    fill_table(table, {"Distance, mm": distances_mm, **dict(zip(_CURVES, curves, strict=True))})
-    chart = result.add("chart", "vtkMRMLPlotChartNode", "Profile chart")
-    with slicer.util.NodeModify(chart):
-        chart.SetTitle(f"{pair.name} and {result.record['fixed']['name']}")
-        chart.SetXAxisTitle("Distance along the line, mm")
-        chart.SetYAxisTitle("HU, as stored")
-        chart.RemoveAllPlotSeriesNodeIDs()
-        for number, (name, colour) in enumerate(_CURVES.items()):
-            series = result.add(f"curve{number}", "vtkMRMLPlotSeriesNode", name)
-            series.SetAndObserveTableNodeID(table.GetID())
-            series.SetXColumnName("Distance, mm")
-            series.SetYColumnName(name)
-            series.SetPlotType(series.PlotTypeScatter)
-            series.SetMarkerStyle(series.MarkerStyleNone)
-            series.SetColor(*colour)
-            chart.AddAndObservePlotSeriesNodeID(series.GetID())
-    return chart
+    distances_mm, x = np.linalg.norm(points_mm - ends_mm[0], axis=1).tolist(), "Distance, mm"
+    table = put_table(result, "Profile", {x: distances_mm, **dict(zip(_CURVES, curves, strict=True))})
+    series = [
+        put_series(result, f"curve{number}", name, table, (x, name), colour)
+        for number, (name, colour) in enumerate(_CURVES.items())
+    ]
+    titles = f"{pair.name} and {result.record['fixed']['name']}", "Distance along the line, mm", "HU, as stored"
+    return fill_chart(result.add("chart", "vtkMRMLPlotChartNode", "Profile chart"), titles, series)
 
 
 def landmark_errors(pair: Pair, fixed_points: Node, moving_points: Node) -> Node:
@@ -87,66 +71,6 @@ def landmarks_of(pair: Pair) -> tuple[np.ndarray, np.ndarray] | None:
         return None
     fixed_mm, moving_mm = (_points_mm(node, pair) for node in lists)
     return (fixed_mm, moving_mm) if len(fixed_mm) == len(moving_mm) > 0 else None
-
-
-def add_box_at_target(scan_node: Node) -> Node:
-    """Around all the targets that are drawn on a scan."""
-    points_mm = [
-        segment.mask.grid.corners_mm()
-        for node in segmentations_on(scan_node)
-        for segment in finish(segments_of(node, only=lambda structure: structure.is_target))
-        if segment.mask
-    ]
-    if not points_mm:
-        raise InputError("No target is drawn on the CT. Name a segment as a GTV, CTV or PTV.")
-    low, high = np.min(flipped(points_mm), (0, 1)), np.max(flipped(points_mm), (0, 1))
-    box = add_box()
-    box.SetCenterWorld(((low + high) / 2).tolist())
-    box.SetSize(*(high - low + 2 * BOX_MARGIN_MM))
-    return box
-
-
-def load_points(path: Path, role: str, scan: Grid) -> Node:
-    points_mm = read_points(path, role, scan)[0]
-    if outside := np.flatnonzero(~scan.widened(2).holds(points_mm)).tolist():
-        raise InputError(
-            f"Landmark {outside[0] + 1} of {path} lies outside its scan. Is the file in RAS, or in voxels?"
-        )
-    node = add_node("vtkMRMLMarkupsFiducialNode", path.name.split(".")[0])
-    node.CreateDefaultDisplayNodes()
-    with slicer.util.NodeModify(node):
-        for number, point in enumerate(flipped(points_mm).tolist(), 1):
-            node.AddControlPoint(point, str(number))
-    return node
-
-
-def add_line() -> Node:
-    """Across the first slice view, for the user to drag."""
-    line = add_node("vtkMRMLMarkupsLineNode", "Profile line")
-    line.CreateDefaultDisplayNodes()
-    centre, across = _crossing_ras()
-    for side in (-60, 60):
-        line.AddControlPointWorld((centre + side * across).tolist())
-    return line
-
-
-def add_box() -> Node:
-    """Where the slice views cross, for the user to drag."""
-    box = add_node("vtkMRMLMarkupsROINode", "Match box")
-    box.CreateDefaultDisplayNodes()
-    box.GetDisplayNode().SetFillOpacity(0)
-    box.SetCenterWorld(_crossing_ras()[0].tolist())
-    box.SetSize(100, 100, 100)
-    return box
-
-
-def _crossing_ras() -> tuple[np.ndarray, np.ndarray]:
-    """The point that all slice views share, and the first one's horizontal."""
-    frames = [slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS())[:3] for view in nodes_of("vtkMRMLSliceNode")]
-    frames = frames or [np.eye(3, 4)]
-    middle = frames[0][:, 3]
-    offsets = [frame[:, 2] @ (frame[:, 3] - middle) for frame in frames]
-    return middle + np.linalg.lstsq([frame[:, 2] for frame in frames], offsets, rcond=None)[0], frames[0][:, 0]
 
 
 def _points_mm(markups: Node, pair: Pair) -> np.ndarray:

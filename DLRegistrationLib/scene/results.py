@@ -2,7 +2,6 @@
 
 import copy
 import json
-import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -20,29 +19,17 @@ from ..io.records import Identity
 from ..options import VERDICTS
 from ..steps import Steps, guarded
 from .nodes import Node, add_node, file_under, fill_table, is_present, nodes_of, parent_item, remove
+from .recalling import memory_of, recalled
 from .scans import Scan
 from .segments import segmentations_on
-from .space import flipped, interpolate_linearly, linear_transform, rigid_of, set_transform
+from .space import interpolate_linearly, linear_transform, rigid_of, set_transform
+from .summary import failure_mark, summary_row
 from .volumes import SceneVolume, add_volume, resampled
-from .wording import MOVE_WORDS, WINDOWS, in_words
+from .wording import WINDOWS
 
 FORMAT_VERSION = 1
 MADE_HERE = "DLRegistration.Result"  # an attribute of every node that a run adds, with a value for each run
 _RECORD = "record"
-
-
-@dataclass(frozen=True, eq=False)
-class Registered:
-    """One moving scan's outcome, before it enters the scene."""
-
-    scan: Scan
-    displayed: SceneVolume
-    record: dict[str, Any]  # as in result.json
-    transform: Node
-    centre_mm: np.ndarray
-    warped: SceneVolume | None  # a course's are made when they are first shown
-    identity: Identity | None
-    local_match: LocalMatch | None
 
 
 @dataclass(frozen=True)
@@ -135,7 +122,7 @@ class Result:
         return _parsed(self.node.GetParameter(_RECORD))
 
     def fixed(self) -> SceneVolume:
-        return self._recall("fixed", self.record["fixed"])
+        return recalled(self.scan_node("fixed"), self.record["fixed"])
 
     def remove(self) -> None:
         """Take all that the run and its review added out of the scene."""
@@ -161,33 +148,18 @@ class Result:
         self.node.SetNodeReferenceID(role, node.GetID())
         return node
 
-    def _recall(self, role: str, entry: dict[str, Any]) -> SceneVolume:
-        """A scan where it was at the run. Users go on to put it under the result's transform, or harden that."""
-        scan = Scan(self.node.GetNodeReference(role), entry["index_value"])
-        grid = Grid(**entry["grid"])
-        if scan.node and scan.fingerprint() == entry["fingerprint"]:
-            return SceneVolume.sharing(scan.scalars, grid)
-        if scan.node and scan.fingerprint(slice_step=-1) == entry["fingerprint"]:
-            # Slicer reverses the slices of a left-handed volume when it reads a saved scene.
-            last_mm = grid.index_to_lps((0, 0, grid.size[2] - 1))
-            return SceneVolume.sharing(
-                scan.scalars, Grid(grid.size, grid.spacing_mm, last_mm, grid.direction * [1, 1, -1])
-            )
-        raise InputError(f"'{entry['name']}' has been removed or changed since the registration.")
-
-    def _remember(self, role: str, scan: Scan, displayed: SceneVolume) -> dict[str, Any]:
+    def remember(self, role: str, scan: Scan, displayed: SceneVolume) -> dict[str, Any]:
         entry = {"name": scan.name, "under_transform": scan.parent_transform is not None}
         if displayed.image.GetPointData().GetScalars() is not scan.scalars:
             scan = Scan(self.adopt(role, add_volume(displayed, f"{scan.name} as displayed", WINDOWS["all"][1])))
         self.node.SetNodeReferenceID(role, scan.node.GetID())
-        grid = {key: value.tolist() for key, value in vars(displayed.grid).items()}
-        return entry | {"index_value": scan.index_value, "fingerprint": scan.fingerprint(), "grid": grid}
+        return entry | memory_of(scan, displayed.grid)
 
-    def _write(self, record: dict[str, Any]) -> None:
+    def write_record(self, record: dict[str, Any]) -> None:
         self.node.SetParameter(_RECORD, json.dumps(record))
 
-    def _fill_table(self) -> None:
-        rows = [pair._row() for pair in self.pairs]
+    def update_table(self) -> None:
+        rows = [summary_row(pair) for pair in self.pairs]
         if self.table and rows:
             fill_table(self.table, {name: [row.get(name, "") for row in rows] for name in max(rows, key=len)})
 
@@ -234,8 +206,8 @@ class Pair:
         if self._entry.get("couch_doubts", []) != doubts:
             record = copy.deepcopy(self.result.record)
             record["pairs"][self.number]["couch_doubts"] = doubts
-            self.result._write(record)
-            self.result._fill_table()
+            self.result.write_record(record)
+            self.result.update_table()
 
     @property
     def follows_transforms(self) -> bool:
@@ -268,10 +240,10 @@ class Pair:
         self._set_move(self.automatic_move)
 
     def moving(self) -> SceneVolume:
-        return self.result._recall(f"moving{self.number}", self._entry["moving"])
+        return recalled(self.result.scan_node(f"moving{self.number}"), self._entry["moving"])
 
     def after(self) -> SceneVolume:
-        return self.result._recall(f"warped{self.number}", self._entry["warped"])
+        return recalled(self.warped, self._entry["warped"])
 
     def check_present(self) -> None:
         if not (is_present(self.result.node) and self.transform):
@@ -286,25 +258,25 @@ class Pair:
         move = self.move
         if "warped_move" in self._entry and _same(move, self._entry["warped_move"]):
             return
-        self.result._fill_table()
+        self.result.update_table()
         grid = Grid(**self.result.record["fixed"]["grid"])
         steps = resampled(self.moving(), grid, linear_transform(rigid_of(self.transform).matrix))
         warped = yield from guarded(steps, self.check_present)
-        self._store_warped(warped, move)
+        self.store_warped(warped, move)
 
-    def _store_warped(self, warped: SceneVolume, move: Move | None) -> None:
+    def store_warped(self, warped: SceneVolume, move: Move | None) -> None:
         result, role = self.result, f"warped{self.number}"
         if self.warped:
             warped.put_in(self.warped)
         else:
-            name = f"{self.name} on {result.record['fixed']['name']}{_mark(self.verdict)}"
+            name = f"{self.name} on {result.record['fixed']['name']}{failure_mark(self.verdict)}"
             result.adopt(role, add_volume(warped, name, WINDOWS["all"][1]))
         record = copy.deepcopy(result.record)
         record["pairs"][self.number] |= {
-            "warped": result._remember(role, Scan(self.warped), warped),
+            "warped": result.remember(role, Scan(self.warped), warped),
             "warped_move": move,
         }
-        result._write(record)
+        result.write_record(record)
 
     def _set_move(self, move: Move) -> None:
         set_transform(self.transform, move.rigid(self.centre_mm).inverse())
@@ -314,18 +286,6 @@ class Pair:
         if self.result.kind != "rigid":
             raise InputError("Only a rigid result has six numbers.")
         return self.transform
-
-    def _row(self) -> dict[str, Any]:
-        record = self.record
-        verdict = f"nudged by hand (before: {record['verdict']})" if self.is_nudged else self.verdict
-        row = {"Moving scan": self.name, "Fixed scan": self.result.record["fixed"]["name"], "Verdict": verdict}
-        if self.result.kind == "rigid" and self.verdict != "failed":
-            for axis, (words, value) in enumerate(zip(MOVE_WORDS, self.move, strict=True)):
-                row[f"Image {'shift' if axis < 3 else 'rotation'}: {words.axis}"] = in_words(value, words)
-            row["About the point"] = "RAS {:.1f}, {:.1f}, {:.1f}".format(*flipped(self.centre_mm))
-        row["Measured from"] = "the scans under their transforms" if self.follows_transforms else "the scans' headers"
-        details = {"Model": record["model"], "Device": record["device"], "Seconds": record["seconds"]["registration"]}
-        return row | {"Reasons": " ".join(self.reasons)} | details
 
     @property
     def _entry(self) -> dict[str, Any]:
@@ -338,60 +298,9 @@ def results() -> list[Result]:
     return [result for result in found if result.record["format_version"] <= FORMAT_VERSION and result.pairs]
 
 
-def add_result(
-    fixed: Scan,
-    displayed: SceneVolume,
-    identity: Identity | None,
-    outcomes: Sequence[Registered],
-    fixed_place: int,
-    **facts: Any,
-) -> Result:
-    """`fixed_place` is how many of the moving scans come before the fixed one in a breath. `facts` join the record."""
-    what = (
-        outcomes[0].scan.name
-        if len(outcomes) == 1
-        else f"{len(outcomes)} {'CBCTs' if facts['is_course'] else 'phases'}"
-    )
-    result = Result(add_node("vtkMRMLScriptedModuleNode", f"Registration of {what} to {fixed.name}"))
-    hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
-    folder = hierarchy.CreateFolderItem(parent_item(fixed.shown_node), result.name)
-    record: dict[str, Any] = {"format_version": FORMAT_VERSION, "fixed_place": fixed_place, "pairs": []}
-    record |= facts
-    # Apart from the record, which is parsed at every refresh.
-    for role, one in {"fixed": identity, **{f"moving{n}": o.identity for n, o in enumerate(outcomes)}}.items():
-        if one:
-            result.node.SetParameter(f"{role}Identity", one.to_json())
-    result._write(record)
-    result.node.SetAttribute(MADE_HERE, uuid.uuid4().hex)
-    for number, outcome in enumerate(outcomes):
-        name = f"{outcome.scan.name} to {fixed.name}{_mark(outcome.record['verdict'])}"
-        transform = result.adopt(f"transform{number}", add_node(outcome.transform, name))
-        file_under(folder, transform)
-        if outcome.local_match:
-            result.node.SetParameter(f"localMatch{number}", outcome.local_match.to_json())
-        move = Move.of(rigid_of(transform).inverse(), outcome.centre_mm) if transform.IsLinear() else None
-        record["pairs"].append(
-            {"result": outcome.record, "centre_mm": outcome.centre_mm.tolist(), "automatic_move": move}
-        )
-        result._write(record)
-        record["pairs"][-1]["moving"] = result._remember(f"moving{number}", outcome.scan, outcome.displayed)
-    record["fixed"] = result._remember("fixed", fixed, displayed)
-    result._write(record)
-    for pair, outcome, entry in zip(result.pairs, outcomes, record["pairs"], strict=True):
-        if outcome.warped:
-            pair._store_warped(outcome.warped, entry["automatic_move"])
-    result.add("table", "vtkMRMLTableNode", f"Summary of {what} to {fixed.name}")
-    result._fill_table()
-    return result
-
-
 @lru_cache(16)
 def _parsed(record: str) -> dict[str, Any]:
     return dict(json.loads(record))
-
-
-def _mark(verdict: str) -> str:
-    return " (FAILED)" if verdict == "failed" else ""
 
 
 def _same(a: Sequence[float], b: Sequence[float]) -> bool:

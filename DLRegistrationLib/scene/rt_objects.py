@@ -109,11 +109,7 @@ def add_matches(matches: Sequence[StoredMatch]) -> list[Node]:
         for fixed, fixed_identity in named:
             for moving, moving_identity in named:
                 ends = match.ends(fixed_identity, moving_identity)
-                if not ends or (fixed_identity.is_cbct and not moving_identity.is_cbct):
-                    continue
-                if isinstance(ends[0], Rigid) and isinstance(ends[1], Rigid):
-                    ends = Rigid(), ends[1].after(ends[0].inverse())
-                if not is_identity(ends[0]):
+                if not (ends and is_identity(ends[0])) or (fixed_identity.is_cbct and not moving_identity.is_cbct):
                     continue
                 node = next((n for n in matches_of(fixed, moving) if n.GetAttribute(_MATCH) == match.uid), None)
                 if node is None:

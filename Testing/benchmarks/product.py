@@ -15,7 +15,7 @@ VARIANTS = {
         "dlreg_whole": {"focus": "whole"},
         "dlreg_head_no_refine": {"focus": "head", "refine": False},
     },
-    "lung": {"dlreg": {}, "dlreg_no_refine": {"refine": False}},
+    "lung": {"dlreg": {}, "dlreg_quick": {"quick": True}, "dlreg_no_refine": {"refine": False}},
 }
 
 
@@ -25,6 +25,7 @@ def kind_of(case):
 
 def measure(variant, case, yardstick):
     """The first call in a new process, with its imports done and the images in memory: what the peers are timed on."""
+    import numpy as np
     import SimpleITK as sitk
 
     import DLRegistrationLib as dlr
@@ -40,7 +41,13 @@ def measure(variant, case, yardstick):
     began = time.perf_counter()
     result = register(*images, **VARIANTS[kind_of(case)][variant])
     seconds = time.perf_counter() - began
-    return {"seconds": seconds, "verdict": result.verdict, **score(case, result.to_sitk())}
+    figures = {"seconds": seconds, "verdict": result.verdict, **score(case, result.to_sitk())}
+    if kind_of(case) == "lung":
+        points_mm = np.loadtxt(case / "points.csv", delimiter=",", skiprows=1, usecols=(1, 2, 3))
+        there, result = result.fixed_to_moving, None  # or both results would count towards the peak memory
+        back = register(*images[::-1], **VARIANTS["lung"][variant]).fixed_to_moving
+        figures["there_and_back_mm"] = float(np.linalg.norm(back(there(points_mm)) - points_mm, axis=1).mean())
+    return figures
 
 
 if __name__ == "__main__":

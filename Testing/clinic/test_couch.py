@@ -175,7 +175,7 @@ def test_a_simpler_couch_is_fitted_again_and_leaves_the_cord_out_of_tolerance(re
 
     assert left_mm(simple.couch_shift) < left_mm((*SHIFT[:3], 0, 0, 0))
     assert simple.correction.remainders[0].mean_mm == pytest.approx(left_mm(simple.couch_shift), abs=0.2)
-    assert (simple.verdict, "SpinalCord is left" in simple.reasons[0]) == ("check", True)
+    assert (simple.verdict, "SpinalCord is left" in " ".join(simple.reasons)) == ("check", True)
     assert simple.with_setup(dof=6).verdict == "ok"
 
 

@@ -5,7 +5,14 @@ import torch
 
 from DLRegistrationLib.anatomy.tissue import padded_type
 from DLRegistrationLib.compute import warping
-from DLRegistrationLib.compute.fields import field_value, inverse_field, least_jacobian, then_rigid, unfolded
+from DLRegistrationLib.compute.fields import (
+    field_value,
+    halfway_to_inverse,
+    inverse_field,
+    least_jacobian,
+    then_rigid,
+    unfolded,
+)
 from DLRegistrationLib.compute.image import Image
 from DLRegistrationLib.geometry import Field, Grid, Rigid
 from DLRegistrationLib.io.transforms import sitk_transform
@@ -84,3 +91,12 @@ def test_a_scan_warped_in_slabs_is_what_simpleitk_resamples(seed, monkeypatch):
     warping.warp_in_slabs(moving, grid, field, padded_type(moving.voxels.dtype), found.__setitem__)
     assert 0.02 < (expected == -1000).mean() < 0.9
     assert (~(np.abs(found - expected) <= 0.2)).sum() <= 1  # a point can lie on the very edge
+
+
+@seeds
+@pytest.mark.parametrize(("back_mm", "expected_mm"), [(-3, 2.5), (-2, 2), (-7, 2)])
+def test_the_two_ways_are_averaged_unless_they_lie_far_apart(seed, back_mm, expected_mm):
+    grid, unit = random_grid(seed), np.array([0.6, 0, -0.8])
+    there, back = (field_of(np.broadcast_to(mm * unit, (*grid.shape, 3)), grid) for mm in (2, back_mm))
+    found = field_value(halfway_to_inverse(there, back, most_mm=4)).vectors_mm
+    np.testing.assert_allclose(found, np.broadcast_to(expected_mm * unit, found.shape), atol=1e-4)

@@ -8,7 +8,7 @@ from DLRegistrationLib import InputError
 from DLRegistrationLib.compute.device import choose_device
 from DLRegistrationLib.compute.filters import blur, local_contrast, regrid, regrid_volume, slopes
 from DLRegistrationLib.compute.image import Image
-from DLRegistrationLib.compute.sampling import resample, sample, warp
+from DLRegistrationLib.compute.sampling import TallImage, lattice, resample, sample, warp
 from DLRegistrationLib.geometry import Field, Grid, Rigid, Volume
 from DLRegistrationLib.io.transforms import sitk_transform
 from DLRegistrationLib.io.volumes import image_of, resampled
@@ -34,6 +34,18 @@ def test_rigid_resampling_equals_simpleitk(seed):
     grid = Grid.centred((9, 13, 7), (1.1, 0.7, 2.0), volume.grid.centre_mm, random_grid(seed + 11).direction)
     rigid = Rigid.about(grid.centre_mm, (10, -20, 5), (1, -2, 0.5))
     assert_equals_simpleitk(resample(tensor_image(volume), grid, rigid, "border"), volume, sitk_transform(rigid))
+
+
+@seeds
+@pytest.mark.parametrize("slices", [1, 2, 9])
+def test_the_tall_image_equals_simpleitk_and_knows_what_lies_beyond_it(seed, slices):
+    volume = random_volume(seed, (14, 11, slices))
+    grid = Grid.centred((30, 33, 27), (1.1, 0.7, 1.0), volume.grid.centre_mm, random_grid(seed + 11).direction)
+    rigid, tall = Rigid.about(grid.centre_mm, (10, -20, 5), (1, -2, 0.5)), TallImage(tensor_image(volume))
+    found = Image(tall.on(grid, rigid), grid)
+    assert_equals_simpleitk(found, volume, sitk_transform(rigid))
+    outside = np.isnan(sitk.GetArrayFromImage(resampled(image_of(volume), grid, sitk_transform(rigid), np.nan)))
+    assert (tall.beyond(lattice(grid, tall.from_lps @ rigid.matrix, found.values)).numpy() != outside).sum() <= 2
 
 
 @seeds

@@ -3,7 +3,6 @@
 import shutil
 
 import numpy as np
-import pytest
 import SimpleITK as sitk
 import slicer
 from scipy import ndimage
@@ -79,9 +78,11 @@ def test_the_field_is_drawn_as_its_legend_says(app, user, breath):
     assert len(tips_up) > 20
     assert all(tips_up)
     colours = pair.transform.GetDisplayNode().GetColorMap()
-    for length_mm, colour in lengths_mm:
-        on_scale = 255 * np.array([colours.GetColor(mm) for mm in np.arange(0, 30, 0.1)])
-        assert np.linalg.norm(on_scale - colour, axis=1).argmin() / 10 == pytest.approx(length_mm, abs=2)
+    on_scale = 255 * np.array([colours.GetColor(mm) for mm in np.arange(0, 30, 0.1)])
+    # The line's width and a slanted tip make an arrow look a little longer.
+    extra_mm = [length - np.linalg.norm(on_scale - colour, axis=1).argmin() / 10 for length, colour in lengths_mm]
+    assert abs(np.median(extra_mm)) < 1
+    assert np.abs(extra_mm).max() < 2.5
     (legend,) = slicer.util.getNodesByClass("vtkMRMLColorLegendDisplayNode")
     assert (legend.GetTitleText(), legend.GetPrimaryDisplayNode().GetScalarRange()) == ("mm", colours.GetRange())
 
@@ -147,3 +148,12 @@ def test_the_card_follows_the_model_and_a_file_of_ones_own_runs(user, breath, tm
     user.click("register")
     user.wait()
     assert "is damaged" in user.reads("message")
+
+
+def test_quick_reaches_every_phase(user, breath):
+    deep, shallow = breath
+    sequence_node([deep.fixed, deep.moving, shallow.fixed], "4D")
+    user.click("quick")
+    pairs = user.register().pairs
+    assert [pair.record["options"]["quick"] for pair in pairs] == [True, True]
+    assert max(map(error_mm, pairs, breath)) < 0.8

@@ -95,3 +95,14 @@ def test_a_dropped_result_frees_its_scans_at_once(request, tmp_path, kind, phant
         assert [reference() is None for reference in watched] == [True] * 3
     finally:
         gc.enable()
+
+
+def test_a_scan_keeps_its_voxels_when_the_users_image_is_changed_or_freed(head):
+    image = image_of(head.fixed)
+    scan = dlr.read_volume(image)
+    image[0, 0, 0] = 1234
+    image += 7
+    np.testing.assert_array_equal(scan.voxels, head.fixed.voxels)
+    del image
+    gc.collect()
+    np.testing.assert_array_equal(scan.voxels, head.fixed.voxels)

@@ -129,3 +129,12 @@ def test_a_dask_worker_that_is_killed_loses_no_row(scans, tmp_path):
 def test_a_note_with_a_line_break_stays_in_its_row(tmp_path):
     (tmp_path / "a.csv").write_text('name,note,kind,fixed,moving\na,"first\nsecond",rigid,b,c\n')
     assert [(job.name, job.problem) for job in read_jobs(tmp_path / "a.csv", None, {})] == [("a", "")]
+
+
+def test_quick_reaches_the_deformable_rows_only(scans, breaths, tmp_path):
+    for name in ("fixed", "moving"):
+        sitk.WriteImage(image_of(getattr(breaths["0%"], name)), tmp_path / f"{name}.nii")
+    path, out = manifest(scans, tmp_path, 1, "lung;deformable;fixed.nii;moving.nii"), tmp_path / "out"
+    assert main(["batch", str(path), "--out", str(out), "--quick"]) == 0
+    options = [json.loads((out / name / "result.json").read_text())["options"] for name in ("lung", "p0")]
+    assert [one.get("quick") for one in options] == [True, None]

@@ -43,6 +43,18 @@ def test_the_inverse_brings_points_back(deformable_result, chest):
     assert distances(mapped(deformable_result.inverse_to_sitk(), there), chest.fixed_points_mm).mean() < 0.1
 
 
+def test_registering_the_other_way_brings_points_back(deformable_result, chest):
+    there = mapped(deformable_result.to_sitk(), chest.fixed_points_mm)
+    back = dlr.register_deformable(*images_of(chest)[::-1]).to_sitk()
+    assert distances(mapped(back, there), chest.fixed_points_mm).mean() < 0.05
+
+
+def test_the_quick_setting_is_a_little_less_precise_and_says_that_it_was_used(deformable_result, chest):
+    result = dlr.register_deformable(*images_of(chest), quick=True)
+    assert (result.verdict, result.record()["options"]["quick"]) == ("ok", True)
+    assert errors_mm(deformable_result, chest).mean() < errors_mm(result, chest).mean() < 0.6
+
+
 def test_flipped_or_permuted_storage_changes_nothing(deformable_result, chest):
     fixed, moving = images_of(chest)
     result = dlr.register_deformable(sitk.DICOMOrient(fixed, "SAR"), sitk.DICOMOrient(moving, "RIP"))

@@ -57,6 +57,13 @@ def test_an_uncalibrated_cbct_registers_as_well(head, gain, offset, kind):
     assert errors_mm(dlr.register_rigid(image_of(head.fixed), image_of(cbct)), head).mean() < 0.2
 
 
+@pytest.mark.parametrize("blur_mm", [1.0, 2.0])
+def test_a_cbct_that_is_less_sharp_than_its_ct_does_not_shift_the_head(head, blur_mm):
+    ct, cbct = images_of(head)
+    result = dlr.register_rigid(ct, sitk.SmoothingRecursiveGaussian(cbct, blur_mm), focus="head")
+    assert errors_mm(result, head).mean() < 0.08
+
+
 def test_each_focus_trades_head_against_neck_as_it_says():
     pair = head_pair(neck_bend_deg=4)
     head, first, whole = (

@@ -10,14 +10,14 @@ from torch import Tensor, nn
 from DLRegistrationLib import InputError
 from DLRegistrationLib.compute.image import Image, as_tensor
 from DLRegistrationLib.compute.sampling import resample, warp
-from DLRegistrationLib.geometry import Grid, Volume
+from DLRegistrationLib.geometry import Grid
+from DLRegistrationLib.registration.chest import lungs_of
 from DLRegistrationLib.registration.lung_network import lung_crop
-from DLRegistrationLib.registration.preprocessing import shrink
 
 from .. import losses
 from ..cache import Entry, density_of
 from ..critics import Discriminator
-from ..made.breathing import Chest, lungs_of, point_pairs
+from ..made.breathing import Chest, point_pairs
 from ..made.lung_pairs import rescanned
 from ..made.randomness import Dice
 from ..recipes import Recipe
@@ -48,8 +48,7 @@ class CycleLesson(Lesson):
         found = []
         for entry in (entry for entry in entries if entry.skull_base_mm is None):
             density = density_of(entry.fixed, self.device)
-            small, voxel_mm = shrink(density, 3), self.recipe.finest_mm or float(density.grid.spacing_mm[0])
-            lungs = Volume(lungs_of(small).cpu().numpy(), small.grid)
+            lungs, voxel_mm = lungs_of(density), self.recipe.finest_mm or float(density.grid.spacing_mm[0])
             if not lungs.voxels.any():
                 raise InputError("No lungs were found in one of the fixed scans.")
             grid = lung_crop(density.grid, lungs, voxel_mm, 2 ** self.recipe.architecture["halvings"])

@@ -8,7 +8,7 @@ from DLRegistrationLib.compute.image import Image
 from DLRegistrationLib.registration.preprocessing import SOLID, shrink
 
 from ..cache import Entry, density_of
-from ..made.breathing import lungs_of
+from ..made.breathing import lung_voxels
 from ..made.lung_pairs import lung_pair
 from ..made.randomness import Dice
 from .lesson import Lesson, Losses, mean_where, softened
@@ -20,7 +20,7 @@ class FlowLesson(Lesson):
         for entry in (entry for entry in entries if entry.skull_base_mm is None):
             density = density_of(entry.fixed, self.device)
             twin = [density_of(entry.twin, self.device).values] if entry.twin else []
-            chest = Image(torch.stack([density.values, lungs_of(density).float(), *twin]), density.grid)
+            chest = Image(torch.stack([density.values, lung_voxels(density).float(), *twin]), density.grid)
             scales += [(shrink(chest, 0.7 * voxel_mm), voxel_mm) for voxel_mm in (10, 7, 5, 4, 3, 2.3)]
         return scales
 

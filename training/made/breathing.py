@@ -16,7 +16,7 @@ from DLRegistrationLib.registration.preprocessing import shrink
 from .randomness import Dice
 
 
-def lungs_of(density: Image) -> Tensor:
+def lung_voxels(density: Image) -> Tensor:
     return torch.from_numpy(lung_mask(Volume(density.values.cpu().numpy(), density.grid))).to(density.values.device)
 
 
@@ -44,7 +44,7 @@ class Chest:
 
     @classmethod
     def of(cls, ct: Image) -> "Chest":
-        lungs = lungs_of(Image(blur(ct.values, 1), ct.grid))
+        lungs = lung_voxels(Image(blur(ct.values, 1), ct.grid))
         below = lungs.flip(0).cummax(0).values.flip(0)
         cavity = below.cummax(1).values & below.flip(1).cummax(1).values.flip(1)
         image = Image(torch.stack([blur(ct.values, 0.7), lungs.float(), blur(cavity.float(), 1.2)]), ct.grid)
