@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -11,10 +10,10 @@ from importlib.metadata import version
 from pathlib import Path
 from statistics import mean
 
+from .processes import ROOT, run
 from .product import VARIANTS, kind_of
 from .upper_half import upper_half_of
 
-ROOT = Path(__file__).resolve().parents[2]
 PEERS = {
     "rigid": ("elastix_rigid", "elastix_head", "greedy_rigid", "ants_rigid", "ants_local"),
     "lung": ("elastix_lung", "greedy_lung", "elastix_default", "ants_syn"),
@@ -50,13 +49,10 @@ def peer_command(name, case, yardstick, scratch):
     return [environment("peers", PEER_PACKAGES), yardstick / "peers.py", name, case]
 
 
-def run(command):
-    """The figures on a command's last line, and the peak memory of its whole process."""
-    with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=ROOT, text=True) as process:
-        lines = process.stdout.read().splitlines()
-        _, status, usage = os.wait4(process.pid, 0)
-    figures = json.loads(lines[-1]) if status == 0 else {"failed": "crashed"}
-    return figures | {"peak_gb": usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9}
+def figures_of(command):
+    """Those on a command's last line, and the peak memory of its whole process."""
+    ended = run(*command)
+    return ({"failed": "crashed"} if ended.status else json.loads(ended.lines[-1])) | {"peak_gb": ended.peak_gb}
 
 
 def summary(results):
@@ -115,7 +111,7 @@ def main():
             commands[name] = peer_command(name, case, yardstick, Path(scratch.name))
         for tool, command in commands.items():
             # Errors on real pairs are several times those on simulated ones, so the two are never averaged.
-            figures = groups[f"{kind}, real" if "-real" in case.name else kind][tool][case.name] = run(command)
+            figures = groups[f"{kind}, real" if "-real" in case.name else kind][tool][case.name] = figures_of(command)
             shown = {
                 k: round(v, 3) if isinstance(v, float) else v for k, v in figures.items() if k not in ("peer", "case")
             }

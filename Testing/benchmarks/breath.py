@@ -5,7 +5,6 @@ The phases are the first scan, deformed part of the way to the second, with nois
 
 import argparse
 import json
-import resource
 import shutil
 import statistics
 import subprocess
@@ -23,6 +22,8 @@ from DLRegistrationLib.io.transforms import sitk_transform
 from DLRegistrationLib.io.volumes import resampled, volume_of
 from Testing import exports
 
+from .processes import run
+
 
 def _make(inhale, exhale, folder):
     pair, rng = dlr.register_deformable(exhale, inhale), np.random.default_rng(0)
@@ -36,13 +37,13 @@ def _make(inhale, exhale, folder):
         exports.write_series(Volume(hu, grid), folder / str(number), False, **tags)
 
 
-def _seconds(action, count=5):
+def _seconds(action):
     def once():
         began = time.perf_counter()
         action()
         return time.perf_counter() - began
 
-    return statistics.median(once() for _ in range(count))
+    return statistics.median(once() for _ in range(5))
 
 
 def _by_simpleitk(folder):
@@ -54,7 +55,7 @@ def _by_simpleitk(folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("inhale", "exhale", "scratch"):
-        parser.add_argument(name, type=Path)
+        parser.add_argument(name, type=lambda text: Path(text).resolve())
     options = parser.parse_args()
     folder, out = options.scratch / "4dct", options.scratch / "result"
     if not folder.exists():
@@ -71,14 +72,12 @@ def main():
 
     def command(*arguments):
         shutil.rmtree(out, ignore_errors=True)
-        line = [sys.executable, "-m", "DLRegistrationLib", *arguments, "--out", out]
-        whole = _seconds(lambda: subprocess.run(line, check=True, capture_output=True), 1)
+        ended = run(sys.executable, "-m", "DLRegistrationLib", *arguments, "--out", out)
         record = json.loads((out / "result.json").read_text())
-        return record["seconds"]["registration"], whole, record["verdict"]
+        return record["seconds"]["registration"], ended.seconds, ended.peak_gb, record["verdict"]
 
     pair = statistics.median(command("deformable", folder / "5", folder / "0")[0] for _ in range(3))
-    registration, whole, verdict = command("4dct", folder)
-    peak_gb = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6
+    registration, whole, peak_gb, verdict = command("4dct", folder)
     print(f"One pair {pair:.2f} s. Ten phases {registration:.2f} s, {registration / pair:.1f} times that, {verdict}.")
     print(f"The whole command {whole:.1f} s, at most {peak_gb:.2f} GB.")
 

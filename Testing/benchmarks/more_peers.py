@@ -7,6 +7,7 @@ their times include reading the files.
 """
 
 import json
+import resource
 import subprocess
 import sys
 import tempfile
@@ -18,6 +19,7 @@ import SimpleITK as sitk
 from scipy import ndimage
 
 ROLES = ("fixed", "moving")
+MOST_BYTES = 16 * 2**30  # a peer that wants more fails, and leaves the machine running
 RAS_TO_LPS = np.diag([-1.0, -1, 1, 1])
 
 
@@ -97,9 +99,13 @@ def convexadam_lung(case, scratch):
     from convexAdam.convex_adam_MIND import convex_adam_pt
 
     voxel_mm, scans = 1.5, [sitk.ReadImage(case / f"{role}.nii", sitk.sitkFloat32) for role in ROLES]
-    first = scans[0]
-    size = [4 * int(n * mm / voxel_mm / 4) for n, mm in zip(first.GetSize(), first.GetSpacing(), strict=True)]
-    place = size, sitk.Transform(), sitk.sitkLinear, first.GetOrigin(), [voxel_mm] * 3, first.GetDirection(), -1000
+    # Learn2Reg's scans were cut to the lungs, and a whole scan needs tens of gigabytes.
+    first, lungs = scans[0], np.argwhere(lungs_in(sitk.GetArrayFromImage(scans[0])))[:, ::-1]
+    margin = 25 / np.array(first.GetSpacing())
+    low, high = np.maximum(lungs.min(0) - margin, 0), np.minimum(lungs.max(0) + margin, first.GetSize())
+    size = (4 * ((high - low) * first.GetSpacing() / voxel_mm // 4)).astype(int).tolist()
+    origin_mm = first.TransformContinuousIndexToPhysicalPoint(low.tolist())
+    place = size, sitk.Transform(), sitk.sitkLinear, origin_mm, [voxel_mm] * 3, first.GetDirection(), -1000
     scans = [sitk.Resample(scan, *place) for scan in scans]
     settings = {"grid_sp": 4, "disp_hw": 6, "lambda_weight": 0.65, "selected_niter": 50, "selected_smooth": 3}
     for role, scan in zip(ROLES, scans, strict=True):
@@ -148,6 +154,7 @@ PEERS = {
 
 if __name__ == "__main__":
     name, folder, yardstick = sys.argv[1:]
+    resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
     sys.path.append(yardstick)
     from score import score
 

@@ -10,22 +10,15 @@ import time
 from pathlib import Path
 
 import numpy as np
-import SimpleITK as sitk
 from PyQt5 import QtCore
 
 import DLRegistrationLib as dlr
-from DLRegistrationLib.geometry import Grid, Volume
-from DLRegistrationLib.io.volumes import resampled, volume_of
 from Testing.application import session
 from Testing.application.nodes import volume_node
 from Testing.application.user import User
 from Testing.support import is_alive
 
-
-def _at_size(path, size):
-    scan = dlr.read_volume(path)
-    grid = Grid.centred(size, scan.grid.extent_mm / size, scan.grid.centre_mm, scan.grid.direction)
-    return Volume(volume_of(resampled(scan.to_sitk(), grid, sitk.Transform())).voxels.astype(np.int16), grid)
+from .sizes import SIZES, at_size
 
 
 def _timed(action):
@@ -47,9 +40,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kind", choices=("rigid", "deformable"))
     parser.add_argument("scans", nargs=2, type=Path)
-    parser.add_argument("--size", nargs=3, type=int, default=(512, 512, 150))
+    parser.add_argument("--size", choices=SIZES, default="usual")
     options = parser.parse_args()
-    kind, scans, app = options.kind, [_at_size(path, options.size) for path in options.scans], session.start()
+    kind, scans, app = options.kind, [at_size(path, options.size) for path in options.scans], session.start()
     from DLRegistrationLib.panel import jobs
 
     names = ("CT", "CBCT") if kind == "rigid" else ("50%", "0%")
