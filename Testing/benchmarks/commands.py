@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
+from DLRegistrationLib.io.volumes import image_of
 from Testing import exports
 
 from .processes import run
@@ -27,7 +28,7 @@ _IMPORT = "import time; began = time.perf_counter(); import torch; print(time.pe
 def _save(source, size, stem):
     scan = at_size(source, size)
     exports.write_series(scan, stem, False)
-    sitk.WriteImage(scan.to_sitk(), stem.with_suffix(".nii"))
+    sitk.WriteImage(image_of(scan), stem.with_suffix(".nii"))
 
 
 def _figures(kind, scans, out):
