@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
-import SimpleITK as sitk
 from PIL import Image, ImageDraw, ImageFont
 
 from ..anatomy.tissue import air_and_water
-from ..geometry import Grid, Structure, Volume
+from ..geometry import Field, Grid, Rigid, Structure, Volume
 from ..geometry.outlines import traced
-from ..io.volumes import image_of, resampled
+from ..io.transforms import pulled
 from .carrying import depth_on
 
 _SIDE_PIXELS = 420
@@ -26,21 +25,21 @@ _PLANES = {
 def fusion_picture(
     fixed: Volume,
     moving: Volume,
-    stages: dict[str, sitk.Transform],
+    stages: dict[str, Rigid | Field],
     centre_mm: np.ndarray,
     densest: float,
     verdict: str,
     outlined: Sequence[Structure] = (),
 ) -> Image.Image:
     """Three planes through a point of the fixed scan, in a row for each of two fixed-to-moving transforms."""
-    scans = [(image_of(volume), *air_and_water(volume.thinned(6).voxels)) for volume in (fixed, moving)]
+    scans = [(volume, *air_and_water(volume.thinned(6).voxels)) for volume in (fixed, moving)]
     width_mm = min(float(fixed.grid.extent_mm.max()), 1.25 * float(moving.grid.extent_mm.max()), 420)
     room_mm = ((np.ptp(fixed.grid.corners_mm(), axis=0) - width_mm) / 2).clip(0)
     framed_mm = centre_mm.clip(fixed.grid.centre_mm - room_mm, fixed.grid.centre_mm + room_mm)
 
-    def grey(scan: int, plane: Grid, transform: sitk.Transform) -> np.ndarray:
-        image, air, water = scans[scan]
-        values = sitk.GetArrayFromImage(resampled(image, plane, transform, air))[0]
+    def grey(scan: int, plane: Grid, transform: Rigid | Field) -> np.ndarray:
+        volume, air, water = scans[scan]
+        values = pulled(volume, plane, transform, air)[0]
         return (255 * np.nan_to_num((values - air) / (water - air) / densest).clip(0, 1)).astype(np.uint8)
 
     row_pixels = _SIDE_PIXELS + _MARGIN_PIXELS
@@ -53,7 +52,7 @@ def fusion_picture(
         pixels = _SIDE_PIXELS, _SIDE_PIXELS, 1
         plane = Grid.centred(pixels, width_mm / _SIDE_PIXELS, middle_mm, np.transpose([right, down, normal]))
         in_fixed = fixed.grid.holds(plane.points_mm()[0])
-        magenta = grey(0, plane, sitk.Transform())
+        magenta = grey(0, plane, Rigid())
         planes = (depth_on(one.depth, plane).voxels[0] for one in outlined if one.depth)
         outlines = [outline for depths in planes for outline in traced(depths)]
         for row, (when, transform) in enumerate(stages.items()):

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from .lanes import each, lanes
 from .sampling import TallImage, displaced
 
 _SLAB_VOXELS = 2**19
+_BLOCK_VOXELS = 2**26  # only what a block needs of the scan is held as floats
 
 
 @lanes()
@@ -26,22 +28,26 @@ def warp_in_slabs(
     It is air where the scan does not reach.
     """
     moving, field, taking = moving.canonical(), field_image(grid_to_moving), threading.Lock()
-    source = torch.empty(moving.grid.shape, device="cpu")
-    source.numpy()[:] = moving.voxels
 
-    def pull(piece: tuple[slice, Grid]) -> None:
+    def reached(scan: Grid, target: Grid) -> tuple[slice, Grid]:
+        """The scan's slices that the target draws on."""
+        depths = displaced(field.around(target.corners_mm()), np.linalg.inv(scan.index_to_lps_matrix))[2]
+        depths.clamp_(0, scan.shape[0] - 1)
+        first, stop = int(depths.min()), min(int(depths.max()) + 2, scan.shape[0])
+        return slice(first, stop), scan.box((0, 0, first), (*scan.size[:2], stop))
+
+    def pull(source: Image, first: int, piece: tuple[slice, Grid]) -> None:
         slices, slab = piece
-        knots = field.around(slab.corners_mm())
-        # The fewer slices a tall image has, the more exact it is.
-        depths = displaced(knots, np.linalg.inv(moving.grid.index_to_lps_matrix))[2].clamp_(0, len(source) - 1)
-        first, stop = int(depths.min()), min(int(depths.max()) + 2, len(source))
-        part = Image(source[first:stop], moving.grid.box((0, 0, first), (*moving.grid.size[:2], stop)))
-        tall = TallImage(part)
+        knots, (depths, part) = field.around(slab.corners_mm()), reached(source.grid, slab)
+        tall = TallImage(Image(source.values[depths], part))  # the fewer slices it has, the more exact it is
         places = regrid(Image(displaced(knots, tall.from_lps), knots.grid), slab).values
         beyond = tall.beyond(places)
         values = tall.at(places).masked_fill_(beyond, AIR_HU)
         voxels = (values.round_() if dtype.kind == "i" else values).numpy().astype(dtype, copy=False)
         with taking:
-            take(slices, voxels)
+            take(slice(first + slices.start, first + slices.stop), voxels)
 
-    each(pull, grid.slabs(_SLAB_VOXELS))
+    for slices, block in grid.slabs(_BLOCK_VOXELS):
+        depths, part = reached(moving.grid, block)
+        source = Image(torch.from_numpy(moving.voxels[depths].astype(np.float32, order="C")), part)
+        each(partial(pull, source, slices.start), block.slabs(_SLAB_VOXELS))

@@ -1,12 +1,14 @@
 """Transforms as SimpleITK holds them."""
 
+import itertools
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
 
-from ..geometry import Field, Rigid
-from .volumes import placed
+from ..geometry import Field, Grid, Rigid, Volume
+from ..geometry.grid import array_slices
+from .volumes import image_of, placed, resampled, volume_of
 
 
 def sitk_transform(transform: Rigid | Field) -> sitk.Transform:
@@ -18,6 +20,20 @@ def sitk_transform(transform: Rigid | Field) -> sitk.Transform:
     rigid.SetMatrix(transform.rotation.ravel().tolist())
     rigid.SetTranslation(transform.translation_mm.tolist())
     return rigid
+
+
+def pulled(volume: Volume, grid: Grid, grid_to_volume: Rigid | Field, outside: float) -> np.ndarray:
+    """A volume's values on a grid, as float32. SimpleITK copies what it is given, so it gets only the part it needs."""
+    if isinstance(grid_to_volume, Field):
+        span = grid_to_volume.grid.span_of(grid.corners_mm())
+        grid_to_volume = Field(grid_to_volume.vectors_mm[array_slices(*span)], grid_to_volume.grid.box(*span))
+        vectors_mm = grid_to_volume.vectors_mm.reshape(-1, 3)
+        extremes_mm = itertools.product(*((along.min(initial=0), along.max(initial=0)) for along in vectors_mm.T))
+        reached_mm = grid.corners_mm()[:, None] + list(extremes_mm)
+    else:
+        reached_mm = grid_to_volume(grid.corners_mm())
+    part = image_of(volume.around(reached_mm))
+    return volume_of(resampled(part, grid, sitk_transform(grid_to_volume), outside)).voxels
 
 
 def write_transform(transform: Rigid | Field, path: Path) -> None:

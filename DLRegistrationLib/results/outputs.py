@@ -16,7 +16,27 @@ from ..words import as_file_name
 def write_volumes(volumes: Mapping[str, Volume | None], folder: Path) -> None:
     for name, volume in volumes.items():
         if volume:
-            sitk.WriteImage(image_of(volume), folder / f"{name}.nrrd")
+            _write_uncopied(volume, folder / f"{name}.nrrd")
+
+
+def _write_uncopied(volume: Volume, path: Path) -> None:
+    """SimpleITK would first copy the voxels, which for a large scan is a quarter of all the memory needed."""
+    grid, dtype = volume.grid, volume.voxels.dtype
+    *steps, origin = (f"({x!r},{y!r},{z!r})" for x, y, z in grid.index_to_lps_matrix[:3].T.tolist())
+    header = {
+        "type": {"float32": "float", "float64": "double"}.get(dtype.name, dtype.name),
+        "dimension": 3,
+        "space": "left-posterior-superior",
+        "sizes": " ".join(map(str, grid.size)),
+        "space directions": " ".join(steps),
+        "kinds": "domain domain domain",
+        "endian": "little",
+        "encoding": "raw",
+        "space origin": origin,
+    }
+    with path.open("wb") as file:
+        file.write("\n".join(["NRRD0004", *(f"{key}: {value}" for key, value in header.items()), "\n"]).encode())
+        file.writelines(np.ascontiguousarray(plane, dtype.newbyteorder("<")).data for plane in volume.voxels)
 
 
 def write_masks(structures: Sequence[Structure], grid: Grid, folder: Path) -> None:

@@ -23,8 +23,8 @@ from ..couch.shift import CouchShift
 from ..errors import InputError
 from ..geometry import Field, Grid, Move, Rigid, Structure, Volume
 from ..io.records import EXPORT_FOLDER, Records
-from ..io.transforms import sitk_transform, write_transform
-from ..io.volumes import LoadedVolume, image_of, resampled, volume_of
+from ..io.transforms import pulled, sitk_transform, write_transform
+from ..io.volumes import LoadedVolume, image_of
 from ..options import Progress, no_progress
 from .finding import Finding
 from .folder import staging, write_record
@@ -33,6 +33,7 @@ from .outputs import write_masks, write_volumes
 if TYPE_CHECKING:
     from PIL import Image
 
+_SLABS = 12  # so that a large scan is never copied whole
 _WHITE_DENSITY = {"rigid": 2.0, "deformable": 1.2}  # the picture must show bone in the one and vessels in the other
 
 
@@ -146,13 +147,10 @@ class Registration(Finding):
     def fusion(self) -> "Image.Image":
         from ..clinic.fusion import fusion_picture
 
-        stages, centre_mm = {"Before": sitk.Transform(), "After": self.to_sitk()}, self.centre_mm
+        stages, centre_mm = {"Before": Rigid(), "After": self.fixed_to_moving}, self.centre_mm
         if room := self.correction.room if self.correction else None:
             # Each scan has coordinates of its own, so the headers do not show how the patient lay.
-            stages = {
-                "As set up": sitk_transform(room.corrected(CouchShift(0, 0, 0))),
-                "After the match": stages["After"],
-            }
+            stages = {"As set up": room.corrected(CouchShift(0, 0, 0)), "After the match": self.fixed_to_moving}
             centre_mm = room.isocenter_mm if self.fixed.grid.holds(room.isocenter_mm) else centre_mm
         outlined = [one for one in self.fixed.records.structures if one.depth and (one.is_target or one.is_cord)]
         if self.kind != "rigid":
@@ -269,5 +267,6 @@ def warped_through(volume: Volume, grid: Grid, grid_to_volume: Rigid | Field) ->
     part = warped
     if isinstance(grid_to_volume, Rigid):  # a CBCT covers a small part of its CT
         part = warped.around(grid_to_volume.inverse()(volume.grid.corners_mm()))
-    part.voxels[:] = volume_of(resampled(image_of(volume), part.grid, sitk_transform(grid_to_volume), AIR_HU)).voxels
+    for slices, slab in part.grid.slabs(part.voxels.size // _SLABS):
+        part.voxels[slices] = pulled(volume, slab, grid_to_volume, AIR_HU)
     return warped

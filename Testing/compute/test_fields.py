@@ -82,6 +82,7 @@ def test_the_inverse_undoes_a_turned_field_that_slides():
 @pytest.mark.parametrize("seed", range(6))
 def test_a_scan_warped_in_slabs_is_what_simpleitk_resamples(seed, monkeypatch):
     monkeypatch.setattr(warping, "_SLAB_VOXELS", 5000)
+    monkeypatch.setattr(warping, "_BLOCK_VOXELS", 16_000)
     moving, axes = random_volume(seed, (41, 37, 33)), random_grid(seed + 50).direction
     grid = Grid.centred((47, 45, 30), 1.3, moving.grid.index_to_lps((8, 9, 26)), axes)
     knots = grid.with_spacing(4).widened(1)

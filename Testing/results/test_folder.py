@@ -7,8 +7,12 @@ from PIL import Image
 
 import DLRegistrationLib as dlr
 from DLRegistrationLib.clinic.fusion import fusion_picture
-from DLRegistrationLib.geometry import Grid, Volume
-from Testing.support import distances, images_of, mapped
+from DLRegistrationLib.geometry import Field, Grid, Rigid, Volume
+from DLRegistrationLib.io.transforms import pulled, sitk_transform
+from DLRegistrationLib.io.volumes import image_of, resampled
+from DLRegistrationLib.results.outputs import write_volumes
+from DLRegistrationLib.results.registration import warped_through
+from Testing.support import distances, images_of, mapped, random_grid, random_volume
 
 
 @pytest.mark.parametrize(("kind", "phantom"), [("rigid", "head"), ("deformable", "chest")])
@@ -40,16 +44,44 @@ def test_the_folder_holds_the_transform_and_what_simpleitk_resamples_through_it(
     assert after.sum() < 0.7 * before.sum()
 
 
+@pytest.mark.parametrize("dtype", ["u1", "i2", ">i2", "u2", "i4", "f4", "f8"])
+def test_simpleitk_reads_a_written_volume_as_it_was(tmp_path, dtype):
+    grid = random_grid(3)
+    view = Volume(np.random.default_rng(0).uniform(0, 255, grid.shape).astype(dtype), grid).canonical()
+    write_volumes({"one": view}, tmp_path)
+    image = sitk.ReadImage(tmp_path / "one.nrrd")
+    np.testing.assert_array_equal(sitk.GetArrayFromImage(image), view.voxels)
+    assert sitk.GetArrayFromImage(image).dtype.name == view.voxels.dtype.name
+    for index in ((0, 0, 0), (5, 2, 7)):
+        np.testing.assert_allclose(image.TransformIndexToPhysicalPoint(index), view.grid.index_to_lps(index), atol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_resampling_from_parts_of_a_scan_equals_resampling_from_all_of_it(seed):
+    rng, scan = np.random.default_rng(seed), random_volume(seed, (40, 36, 30))
+    centre_mm = scan.grid.centre_mm
+    grid = Grid.centred(
+        (30, 26, 24), (2, 1.5, 2.5), centre_mm + rng.uniform(-25, 25, 3), random_grid(seed + 9).direction
+    )
+    knots = Grid.centred(12, 5, centre_mm, random_grid(seed + 20).direction)
+    rigid = Rigid.about(centre_mm, rng.uniform(-20, 20, 3), rng.uniform(-10, 10, 3))
+    field = Field(rng.normal(rng.uniform(-12, 12, 3), 2, (*knots.shape, 3)).astype(np.float32), knots)
+    for transform in (rigid, field):
+        expected = sitk.GetArrayFromImage(resampled(image_of(scan), grid, sitk_transform(transform)))
+        assert (expected != -1000).any()
+        np.testing.assert_allclose(warped_through(scan, grid, transform).voxels, expected, atol=1e-2)
+        plane = grid.box((0, 0, 11), (30, 26, 12))
+        np.testing.assert_allclose(pulled(scan, plane, transform, -1000)[0], expected[11], atol=1e-2)
+
+
 def test_the_picture_shows_fixed_in_magenta_and_moving_in_green_on_the_right_sides():
     grid = Grid.centred(60, 2, 0, np.diag([-1, 1, 1]))
 
     def ball(x_mm):
         return Volume(np.where(np.linalg.norm(grid.points_mm() - (x_mm, 0, 0), axis=-1) < 20, 0.0, -1000), grid)
 
-    to_moving = sitk.TranslationTransform(3, (-60, 0, 0))
-    picture = fusion_picture(
-        ball(30), ball(-30), {"Before": sitk.Transform(), "After": to_moving}, np.zeros(3), 1.0, "ok"
-    )
+    stages = {"Before": Rigid(), "After": Rigid(translation_mm=np.array([-60.0, 0, 0]))}
+    picture = fusion_picture(ball(30), ball(-30), stages, np.zeros(3), 1.0, "ok")
     patients_right, patients_left, before, after = 105, 315, 238, 686
     assert picture.getpixel((patients_left, before)) == (255, 0, 255)
     assert picture.getpixel((patients_right, before)) == (0, 255, 0)
