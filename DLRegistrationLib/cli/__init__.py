@@ -1,7 +1,9 @@
 """The command line, dlreg. It imports nothing heavy until its arguments are known to be good."""
 
+import atexit
 import gc
 import io
+import os
 import sys
 from collections import Counter
 from collections.abc import Sequence
@@ -23,9 +25,18 @@ _FAILED, _INTERRUPTED = 3, 130
 def run() -> None:
     """As a program. Torch's import makes so many objects that collecting among them costs half a second in all."""
     gc.set_threshold(50_000)
-    status = main()
-    gc.freeze()
-    sys.exit(status)
+    statuses: list[int] = []
+    atexit.register(_leave_at_once, statuses)  # the first to be registered runs last
+    statuses.append(main())
+    sys.exit(statuses[0])
+
+
+def _leave_at_once(statuses: list[int]) -> None:
+    """All is written and closed by now, and unloading torch would take a fifth of a second."""
+    if statuses:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(statuses[0])
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

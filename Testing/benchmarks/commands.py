@@ -1,6 +1,6 @@
 """Time dlreg from start to exit: python -m Testing.benchmarks.commands rigid FIXED MOVING SCRATCH
 
-Both scans are resampled to each size, and saved as NIfTI and as DICOM.
+First on the scans as they are. Then both are resampled to each size, and saved as NIfTI and as DICOM.
 """
 
 import argparse
@@ -44,7 +44,7 @@ def main():
     parser.add_argument("kind", choices=("rigid", "deformable"))
     for name in ("fixed", "moving", "scratch"):
         parser.add_argument(name, type=lambda text: Path(text).resolve())
-    parser.add_argument("--sizes", nargs="+", choices=SIZES, default=SIZES)
+    parser.add_argument("--sizes", nargs="*", choices=SIZES, default=SIZES)
     parser.add_argument("--runs", type=int, default=5)
     options = parser.parse_args()
 
@@ -57,6 +57,7 @@ def main():
 
     print(f"--help {median(lambda: run(*_DLREG, '--help').seconds):.2f} s")
     print(f"Importing torch {median(lambda: float(run(sys.executable, '-c', _IMPORT).lines[0])):.2f} s")
+    report("As given", [options.fixed, options.moving])
     for size in options.sizes:
         stems = {options.scratch / f"{options.kind}-{size}-{role}": vars(options)[role] for role in ("fixed", "moving")}
         with ProcessPoolExecutor(1) as maker:
