@@ -41,6 +41,7 @@ def main():
     parser.add_argument("kind", choices=("rigid", "deformable"))
     parser.add_argument("scans", nargs=2, type=Path)
     parser.add_argument("--size", choices=SIZES, default="usual")
+    parser.add_argument("--runs", type=int, default=5)
     options = parser.parse_args()
     kind, scans, app = options.kind, [at_size(path, options.size) for path in options.scans], session.start()
     from DLRegistrationLib.panel import jobs
@@ -55,7 +56,7 @@ def main():
         "Panel, from click to fusion": user.register,
     }
     calls["Library call"]()
-    rounds = [[_timed(call) for call in calls.values()] for _ in range(5)]
+    rounds = [[_timed(call) for call in calls.values()] for _ in range(options.runs)]
     for name, timings in zip(calls, zip(*rounds, strict=True), strict=True):
         _report(name, timings)
     status = Path(f"/proc/{jobs.worker.pid}/status").read_text()
