@@ -247,7 +247,7 @@ def test_a_box_decides_what_is_matched_and_a_removed_one_stops_the_run(app, user
     app.scene.RemoveNode(box)
     user.click("register")
     assert "has been removed" in user.reads("message")
-    user.pick("focus", "The skull")
+    user.pick("focus", "The head alone")
     user.pick("tissue", "All")
     user.pick("device", "CPU")
     user.click("refine")

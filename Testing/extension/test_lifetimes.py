@@ -89,7 +89,7 @@ def test_settings_results_and_the_view_survive_saving(app, user, head, tmp_path)
     name = 'CBCT "1"; 50% é'
     scans = volume_node(head.fixed, "CT"), volume_node(head.moving, name), volume_node(head.moving, "CBCT 2")
     slicer.util.setSliceViewerLayers(background=scans[0])
-    user.pick("cbct", name), user.pick("focus", "The skull"), user.pick("tissue", "Bone")
+    user.pick("cbct", name), user.pick("focus", "The head alone"), user.pick("tissue", "Bone")
     table = user.register().table
     user.click("left"), user.pick("mode", "Fusion, red"), user.pick("window", "Bone")
     user.wait()
